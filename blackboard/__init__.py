@@ -1,0 +1,1 @@
+"""A coordination server for teams of people and their AI agents."""

@@ -1,0 +1,1 @@
+"""People, spaces, agents and their tokens."""

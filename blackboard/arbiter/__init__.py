@@ -1,0 +1,1 @@
+"""Rule files, weighing and learning. Nothing here does I/O."""

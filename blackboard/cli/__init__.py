@@ -1,0 +1,44 @@
+"""The ``blackboard`` command."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from blackboard.cli.terminal import printable
+from blackboard.errors import Problem
+
+# Command: (its module in this package, its line in --help). A module is imported only when its command
+# runs, which is what keeps --help and shell completion quick.
+COMMANDS = {
+    "serve": ("serve", "Run the server."),
+}
+
+
+class LazyGroup(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name = args[0]
+        if name in COMMANDS:
+            module = import_module(f"blackboard.cli.{COMMANDS[name][0]}")
+            self.add_command(getattr(module, f"{name}_command"), name)
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (Problem, OSError) as error:
+            raise click.ClickException(printable(str(error))) from error
+
+
+@click.group(
+    cls=LazyGroup,
+    commands=[click.Command(name, help=summary) for name, (_, summary) in COMMANDS.items()],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="agent-blackboard")
+def main() -> None:
+    """A coordination server for teams of people and their AI agents."""

@@ -1,0 +1,1 @@
+"""The server: the catalogue of operations, and HTTP over it."""

@@ -1,0 +1,1 @@
+"""Questions, opinions, escalations and the sessions that hold them."""

@@ -1,0 +1,1 @@
+"""Plans, routing and messages."""

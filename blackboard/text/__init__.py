@@ -1,0 +1,1 @@
+"""Splitting documents and ranking passages. Public, and free of I/O."""

@@ -1,0 +1,1 @@
+"""The shipped rule files, installed as data under ``blackboard.shipped_rules``."""
