@@ -1,0 +1,116 @@
+"""A document as sections and passages, each an exact piece of its text."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from blackboard.text.blocks import Kind, markdown_blocks, underlined_blocks
+
+Format = Literal["markdown", "rst", "text"]
+
+LONGEST_PASSAGE = 1200
+LONGEST_TITLE = 200
+
+_LINE_END = re.compile(r"\r\n?|\n")
+_SENTENCE_END = re.compile(
+    r"(?<!\be\.g)(?<!\bi\.e)(?<!\d)[.!?][)\"'*]?(?=\s)|(?<=[^\n]{4}\d)\.(?=\s)|[。！？；]"
+)
+_LINK = re.compile(r"\[[^\[\]\n]{0,300}\](?:\([^()\s]{0,500}\)|: *\S+)|https?://\S+")
+_WORD = re.compile(r"[^\W\d_]")
+
+
+class Passage(Struct, frozen=True):
+    """A paragraph, list item, table or piece of code. ``text`` is exactly what stands at ``start``."""
+
+    text: str
+    start: int
+    line: int
+    kind: Kind
+    headings: tuple[str, ...]
+    """The titles that it stands under, outermost first."""
+
+    @property
+    def last_line(self) -> int:
+        return self.line + len(_LINE_END.findall(self.text))
+
+
+class Section(Struct):
+    """A heading and its passages up to the next heading. Text before any heading has level 0."""
+
+    title: str
+    level: int
+    line: int
+    headings: tuple[str, ...]
+    passages: list[Passage]
+
+
+class Document:
+    def __init__(self, text: str, sections: list[Section], line_starts: list[int]) -> None:
+        self.text = text
+        self.sections = sections
+        self.passages = [passage for section in sections for passage in section.passages]
+        self._line_starts = line_starts
+
+    @property
+    def prose(self) -> list[Passage]:
+        """The passages that say something: no code, comments or lists of links."""
+        return [passage for passage in self.passages if passage.kind in ("prose", "table")]
+
+    def line_of(self, quote: str) -> int | None:
+        """The line on which ``quote`` first stands, counted from 1."""
+        start = self.text.find(quote)
+        return None if start < 0 else bisect_right(self._line_starts, start)
+
+
+def split(text: str, format: Format = "markdown") -> Document:
+    """Split ``text`` in time proportional to its length. No passage is longer than 1,200 characters."""
+    lines = _LINE_END.split(text.removeprefix("\ufeff"))
+    starts = [0, *(end.end() for end in _LINE_END.finditer(text))]
+    bounds = [*starts, len(text)]
+    blocks = (
+        markdown_blocks(lines) if format == "markdown" else underlined_blocks(lines, plain=format == "text")
+    )
+    sections = [Section("", 0, 1, (), [])]
+    enclosing: list[Section] = []
+    for block in blocks:
+        if block.level:
+            enclosing = [section for section in enclosing if section.level < block.level]
+            title = block.title[:LONGEST_TITLE]
+            headings = (*(section.title for section in enclosing), title)
+            sections.append(Section(title, block.level, block.first + 1, headings, []))
+            enclosing.append(sections[-1])
+            continue
+        for start, end in _pieces(text, bounds[block.first], bounds[block.last]):
+            piece = text[start:end]
+            kind = "links" if block.kind == "prose" and _mostly_links(piece) else block.kind
+            passage = Passage(piece, start, bisect_right(starts, start), kind, sections[-1].headings)
+            sections[-1].passages.append(passage)
+    return Document(text, sections if sections[0].passages else sections[1:], starts)
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences of ``text``, each an exact piece of it."""
+    ends = [end.end() for end in _SENTENCE_END.finditer(text)]
+    pieces = (text[start:end].strip() for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
+    return [piece for piece in pieces if piece]
+
+
+def _pieces(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Cut a long block after a sentence, else a line, else a word. Surrounding space is left out."""
+    while start < end:
+        window = text[start : min(end, start + LONGEST_PASSAGE)]
+        if end - start > LONGEST_PASSAGE:
+            sentence = max((found.end() for found in _SENTENCE_END.finditer(window)), default=0)
+            cuts = (sentence, window.rfind("\n"), window.rfind(" "), LONGEST_PASSAGE)
+            window = window[: next(cut for cut in cuts if cut > LONGEST_PASSAGE // 3)]
+        if window.strip():
+            yield start + len(window) - len(window.lstrip()), start + len(window.rstrip())
+        start += len(window)
+
+
+def _mostly_links(text: str) -> bool:
+    rest, links = _LINK.subn("", text)
+    return links > 0 and len(_WORD.findall(rest)) < 12 * links and len(rest) < len(text) / 3
