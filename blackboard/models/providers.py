@@ -1,0 +1,84 @@
+"""From a name as typed after ``--model`` to a model."""
+
+import os
+import re
+from collections.abc import Awaitable, Callable
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+
+from msgspec.structs import replace
+
+from blackboard.models.adapter import Adapter, Connection
+from blackboard.models.attempts import Patience
+from blackboard.models.failures import ModelError
+from blackboard.models.model import SingleModel
+
+ENTRY_POINT_GROUP = "blackboard.models"
+_BUNDLED = {name: f"blackboard.models.{name}:connect" for name in ("anthropic", "local", "ollama", "openai")}
+_AT_URL = re.compile(r"(?:^|@)(?=https?://)", re.IGNORECASE)
+
+
+def parse_name(name: str) -> tuple[str, Connection]:
+    """``PROVIDER:MODEL``, optionally with ``@URL``; a bare URL; or a hub name or folder, which is local."""
+    head, *urls = _AT_URL.split(name.strip(), maxsplit=1)
+    url = urls[0] if urls else None
+    provider, colon, model = head.partition(":")
+    provider = provider.lower()
+    if colon and (provider in _BUNDLED or provider in _installed()):
+        if model or (url and provider == "openai"):
+            return provider, Connection(model=model, url=url)
+    elif url:
+        return "openai", Connection(model=head, url=url)
+    elif os.path.isdir(head) or ("/" in head and not colon):
+        return "local", Connection(model=head)
+    providers = ", ".join(sorted({*_BUNDLED, *_installed()}))
+    raise ModelError(
+        "model_unknown",
+        f"Say where {head!r} runs, as PROVIDER:MODEL (providers: {providers}), for example ollama:qwen3:8b, "
+        "or give the URL of an OpenAI-compatible server.",
+    )
+
+
+async def open_model(
+    name: str,
+    *,
+    key_env: str | None = None,
+    local: bool | None = None,
+    context: int | None = None,
+    timeout: float | None = None,
+    retries: int = 2,
+) -> SingleModel:
+    """Connect to a model, or load it. ``local`` and ``context`` overrule what the provider finds out."""
+    provider, connection = parse_name(name)
+    connection = replace(
+        connection,
+        key_env=key_env,
+        context=context or _from_environment("BLACKBOARD_MODEL_CONTEXT"),
+        timeout=timeout or _from_environment("BLACKBOARD_MODEL_TIMEOUT") or connection.timeout,
+    )
+    adapter = await _provider(provider)(connection)
+    if local is not None:
+        adapter.local = local
+    return SingleModel(adapter, Patience(retries))
+
+
+def _installed() -> dict[str, str]:
+    return {point.name.lower(): point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def _provider(name: str) -> Callable[[Connection], Awaitable[Adapter]]:
+    try:
+        connect: Callable[[Connection], Awaitable[Adapter]] = resolve_name(
+            _BUNDLED.get(name) or _installed()[name]
+        )
+    except Exception as error:
+        detail = f"The provider {name} fails to load ({error!r}). Reinstall or remove its plugin."
+        raise ModelError("model_unknown", detail) from error
+    return connect
+
+
+def _from_environment(variable: str) -> int | None:
+    value = os.environ.get(variable, "").strip()
+    if value and not value.isdecimal():
+        raise ModelError("model_unknown", f"{variable} must be a whole number.")
+    return int(value) if value else None
