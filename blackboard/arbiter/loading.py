@@ -1,0 +1,66 @@
+"""From rule files to the rules in force."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+from blackboard.arbiter.layers import MAX_CHARACTERS, Layer, Place, Placed, overlay, parse, refusal_at
+from blackboard.arbiter.rules import Rules
+from blackboard.arbiter.validation import convert
+from blackboard.errors import Problem
+
+# Files in rules/. Every rule file is laid over the defaults; a preset is used only when it is named.
+DEFAULTS = ("default",)
+PRESETS = ("design-review", "strict")
+
+
+def load_rules(layers: Iterable[Layer] = ()) -> Rules:
+    """Lay each file in turn over the shipped defaults. A mistake raises ``Problem`` with its line and fix."""
+    return convert(merge_layers(layers), Rules)
+
+
+def merge_layers(layers: Iterable[Layer]) -> Placed:
+    merged = Placed({}, Place(DEFAULTS[0]))
+    for layer in (*map(shipped_layer, DEFAULTS), *layers):
+        for document in _documents(layer):
+            merged = overlay(merged, document)
+    return merged
+
+
+def _documents(layer: Layer) -> Iterator[Placed]:
+    document = parse(layer)
+    # A heading whose lines are all commented out says nothing; it does not remove the section.
+    sections = {
+        key: child
+        for key, child in document.value.items()
+        if child.value is not None or key not in Rules.__struct_fields__
+    }
+    if preset := sections.pop("extends", None):
+        if preset.value not in (*PRESETS, "default"):
+            raise refusal_at(preset.place, f"`extends` must name a shipped file: {', '.join(PRESETS)}.")
+        if preset.value != "default":
+            yield from _documents(shipped_layer(preset.value))
+    yield Placed(sections, document.place)
+
+
+@cache
+def shipped_layer(name: str) -> Layer:
+    text = files("blackboard.shipped_rules").joinpath(f"{name}.yaml").read_text(encoding="utf-8")
+    return Layer(f"shipped {name}.yaml", text)
+
+
+def read_layer(source: str | Path) -> Layer:
+    """Read the rule file at a path, or else the shipped one of that name."""
+    path = Path(source)
+    if not path.is_file() and str(source) in (*PRESETS, "default"):
+        return shipped_layer(str(source))
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return Layer(str(source), file.read(MAX_CHARACTERS + 1))
+    except UnicodeDecodeError as error:
+        raise refusal_at(Place(str(source)), "the file is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        shipped = ", ".join(("default", *PRESETS))
+        detail = f"Cannot read the rule file {source}: {error.strerror}. Give a path, or one of: {shipped}."
+        raise Problem(404, "no_rule_file", detail) from error
