@@ -15,21 +15,21 @@ from blackboard.models.messages import Plan, Tool, ToolCall
 T = TypeVar("T")
 
 _TAG = "think|thinking|reasoning|thought"
-_LEADING_THOUGHT = re.compile(rf"\s*(?:<({_TAG})>.*?</\1>|\[THINK\].*?\[/THINK\])", re.DOTALL | re.IGNORECASE)
+# A tag after a brace, quote or backtick is being cited by the answer, and opens no thought.
+_THOUGHT_START = re.compile(rf'[^{{"`]*?(?:<(?:{_TAG})>|\[THINK\])', re.IGNORECASE)
+_THOUGHT_CLOSE = re.compile(rf"</(?:{_TAG})>|\[/THINK\]", re.IGNORECASE)
 # Some chat templates open the block themselves, so the reply has only its end. Requiring a line end or the
 # start of an answer after the tag spares a tag that is merely quoted inside a JSON string.
 _THOUGHT_END = re.compile(rf'</(?:{_TAG})>(?=[ \t]*(?:\r?\n|```|\{{\s*"|\Z))', re.IGNORECASE)
-_THOUGHT_START = re.compile(rf"^\s*?(?:<(?:{_TAG})>|\[THINK\])", re.MULTILINE | re.IGNORECASE)
 _JSON_START = re.compile(r'\{\s*["}]|\[\s*["{\]]')
 
 
 def without_thinking(text: str) -> str:
-    while thought := _LEADING_THOUGHT.match(text):
-        text = text[thought.end() :]
-    text = _THOUGHT_END.split(text)[-1].strip()
-    if _THOUGHT_START.search(text):
-        raise InvalidReply("the reply stops inside its thinking and has no answer")
-    return text
+    while opening := _THOUGHT_START.match(text):
+        if not (closing := _THOUGHT_CLOSE.search(text, opening.end())):
+            raise InvalidReply("the reply stops inside its thinking and has no answer")
+        text = text[closing.end() :]
+    return _THOUGHT_END.split(text)[-1].strip()
 
 
 def read_value(text: str, shape: type[T]) -> T:
@@ -38,8 +38,8 @@ def read_value(text: str, shape: type[T]) -> T:
     complaint = "the reply holds no JSON"
     for value in _json_values(text):
         try:
-            candidate = msgspec.convert(value, shape)
-        except msgspec.ValidationError as error:
+            candidate = msgspec.json.decode(json.dumps(value), type=shape)
+        except msgspec.DecodeError as error:
             complaint = f"the JSON does not fit the schema: {error}"
         else:
             if candidate not in found:
