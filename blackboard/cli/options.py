@@ -1,0 +1,115 @@
+"""What the commands that talk to a server share: their flags, and how they print."""
+
+import asyncio
+import functools
+import os
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+from click.core import ParameterSource
+from platformdirs import user_data_path
+
+from blackboard.cli.terminal import printable
+from blackboard.client import DEFAULT_URL, AsyncClient, encode
+from blackboard.client.transport import checked_url
+from blackboard.errors import Problem
+
+data_option = click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    envvar="BLACKBOARD_DATA",
+    default=lambda: user_data_path("blackboard"),
+    help="The data folder of a server on this machine.  [env: BLACKBOARD_DATA]",
+)
+url_option = click.option("--url", envvar="BLACKBOARD_URL", help="The server.  [env: BLACKBOARD_URL]")
+token_option = click.option(
+    "--token",
+    envvar="BLACKBOARD_TOKEN",
+    help="Your token. On the server's machine the default is the admin's.  [env: BLACKBOARD_TOKEN]",
+)
+space_option = click.option(
+    "--space", "-s", envvar="BLACKBOARD_SPACE", help="The space.  [env: BLACKBOARD_SPACE]"
+)
+format_option = click.option("--format", type=click.Choice(["text", "json"]), default="text")
+
+
+def _read(path: Path) -> str | None:
+    try:
+        return path.read_text().strip()
+    except FileNotFoundError:
+        return None
+
+
+def locate(url: str | None, token: str | None, data: Path) -> tuple[str, str]:
+    """The address and token to use. The admin's token goes only to the server that runs on its folder."""
+    local = _read(data / "server.url")
+    if token:
+        return url or local or DEFAULT_URL, token
+    if url and not (local and checked_url(url) == checked_url(local)):
+        raise Problem(401, "no_token", "That server needs a token. Set BLACKBOARD_TOKEN or pass --token.")
+    if not local:
+        raise Problem(
+            503,
+            "no_server",
+            f"No server is running on {data}. Start one with `blackboard serve`, or name one with --url.",
+        )
+    if admin := _read(data / "admin.token") or os.environ.get("BLACKBOARD_ADMIN_TOKEN"):
+        return local, admin
+    raise Problem(401, "no_token", f"{data} holds no admin token. Set BLACKBOARD_TOKEN or pass --token.")
+
+
+def connect(url: str | None, token: str | None, data: Path, space: str | None = None) -> AsyncClient:
+    """A client for a command's flags."""
+    source = click.get_current_context().get_parameter_source
+    # A folder typed on the command line outranks the variables that were set for another server.
+    if source("data") is ParameterSource.COMMANDLINE and source("url") is ParameterSource.ENVIRONMENT:
+        if url and checked_url(url) != _read(data / "server.url") and source("token") is source("url"):
+            token = None
+        url = None
+    return AsyncClient(*locate(url, token, data), space=space, retry_for=10)
+
+
+def with_client(command: Callable[..., Awaitable[object]]) -> Callable[..., None]:
+    """Make ``async def command(client, ...)`` a click callback with --url, --token and --data."""
+
+    @functools.wraps(command)
+    def run(url: str | None, token: str | None, data: Path, **arguments: Any) -> None:
+        async def connected() -> None:
+            async with connect(url, token, data, arguments.pop("space", None)) as client:
+                await command(client, **arguments)
+
+        asyncio.run(connected())
+
+    return url_option(token_option(data_option(run)))
+
+
+def in_space(command: Callable[..., Awaitable[object]]) -> Callable[..., None]:
+    """As ``with_client``, and with --space, which becomes the client's space."""
+    return space_option(with_client(command))
+
+
+def say(text: str, *, err: bool = False) -> None:
+    click.echo(printable(text), err=err)
+
+
+def print_json(value: object, *, indent: int = 2) -> None:
+    """An indent of 0 gives one line."""
+    say(msgspec.json.format(encode(value), indent=indent).decode())
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "None.") -> None:
+    """Aligned columns, a row to a line, with nothing cut."""
+    from rich.cells import cell_len
+
+    cells = [[printable(" ".join(str("" if cell is None else cell).split())) for cell in row] for row in rows]
+    if not cells:
+        say(empty, err=True)
+        return
+    heading = [column.upper() for column in columns]
+    widths = [max(map(cell_len, column)) for column in zip(heading, *cells, strict=True)]
+    for row in (heading, *cells):
+        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        click.secho("  ".join(padded).rstrip(), bold=row is heading)

@@ -1,0 +1,157 @@
+"""The client for code without asyncio: the same calls, run on an event loop in a thread of its own.
+
+The thread is what renews a lease while the caller is busy, and what lets this client work in a notebook,
+whose own loop is already running.
+"""
+
+import asyncio
+import copy
+import functools
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from msgspec import UNSET
+
+from blackboard.client.asynchronous import AsyncClient
+from blackboard.client.caller import Headers, Params
+from blackboard.client.holding import Held
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _call(
+    method: Callable[Concatenate[AsyncClient, P], Awaitable[T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @functools.wraps(method)
+    def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._run(method(self._client, *args, **kwargs))
+
+    return call
+
+
+def _iterate(
+    method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T]],
+) -> Callable[Concatenate["Client", P], Iterator[T]]:
+    @functools.wraps(method)
+    def iterate(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        items = method(self._client, *args, **kwargs)
+        while True:
+            try:
+                yield self._run(anext(items))
+            except StopAsyncIteration:
+                return
+
+    return iterate
+
+
+class Client:
+    """Takes the arguments of ``AsyncClient``. Any number of threads may share one."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        space: str | None = None,
+        retry_for: float = 30,
+        timeout: float = 30,
+    ) -> None:
+        self._client = AsyncClient(url, token, space=space, retry_for=retry_for, timeout=timeout)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="blackboard-client", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self._run(self._shut_down())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    async def _shut_down(self) -> None:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+        await self._loop.shutdown_asyncgens()
+        await self._client.close()
+
+    def _run(self, call: Awaitable[T]) -> T:
+        async def awaiting() -> T:
+            return await call
+
+        if threading.current_thread() is self._thread:
+            raise RuntimeError("The function given to update() cannot call the same Client.")
+        future = asyncio.run_coroutine_threadsafe(awaiting(), self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def using(
+        self,
+        *,
+        space: str | None = None,
+        token: str | None = None,
+        trace_id: str | None = None,
+        model: str | None = None,
+        headers: Headers = None,
+    ) -> Self:
+        """A client on the same connections, with these changed. It needs no closing."""
+        other = copy.copy(self)
+        other._client = self._client.using(
+            space=space, token=token, trace_id=trace_id, model=model, headers=headers
+        )
+        return other
+
+    def path(self, *parts: str) -> str:
+        return self._client.path(*parts)
+
+    def request(
+        self, method: str, path: str, body: object = UNSET, *, params: Params = None, headers: Headers = None
+    ) -> Any:
+        return self._run(self._client.request(method, path, body, params=params, headers=headers))
+
+    def take(
+        self, template: Mapping[str, object], *, wait: float | None = None, lease: float = 30
+    ) -> AbstractContextManager[Held]:
+        taking = self._client.take(template, wait=wait, lease=lease)
+
+        @contextmanager
+        def block() -> Iterator[Held]:
+            held = self._run(taking.__aenter__())
+            try:
+                yield held
+            except BaseException as error:
+                self._run(taking.__aexit__(type(error), error, error.__traceback__))
+                raise
+            self._run(taking.__aexit__(None, None, None))
+
+        return block()
+
+    get = _call(AsyncClient.get)
+    find = _call(AsyncClient.find)
+    put = _call(AsyncClient.put)
+    delete = _call(AsyncClient.delete)
+    update = _call(AsyncClient.update)
+    entries = _call(AsyncClient.entries)
+    page = _call(AsyncClient.page)
+    txn = _call(AsyncClient.txn)
+    events = _call(AsyncClient.events)
+    watch = _iterate(AsyncClient.watch)
+    watch_pages = _iterate(AsyncClient.watch_pages)
+    put_tuple = _call(AsyncClient.put_tuple)
+    read_tuple = _call(AsyncClient.read_tuple)
+    ask = _call(AsyncClient.ask)
+    question = _call(AsyncClient.question)
+    opine = _call(AsyncClient.opine)
+    work = _call(AsyncClient.work)
