@@ -1,4 +1,4 @@
-"""The adapters against real models. These are too small to judge anything, so only the plumbing is checked."""
+"""The adapters against real models, which are too small to judge: only the plumbing is checked."""
 
 from typing import Literal
 
