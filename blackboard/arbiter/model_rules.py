@@ -102,7 +102,9 @@ class ModelRules(Section, frozen=True, kw_only=True):
             return name
         return next((key for key, choice in self.available.items() if choice.model == name), None)
 
-    def choose(self, kind: str, *, sensitive: bool, budget_left: float, named: str | None = None) -> list[str]:
+    def choose(
+        self, kind: str, *, sensitive: bool, budget_left: float, named: str | None = None
+    ) -> list[str]:
         """The models to try, best first. A ``named`` one leads, and the route's follow as its fallback.
 
         Whoever names a local model, or one outside the table, has not agreed to a remote fallback.

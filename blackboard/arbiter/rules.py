@@ -7,6 +7,8 @@ from typing import Literal
 import msgspec
 
 from blackboard.arbiter.conditions import check_condition
+from blackboard.arbiter.memory_rules import MemoryRules
+from blackboard.arbiter.model_rules import ModelRules
 from blackboard.arbiter.section import ErrorRate, Name, Seconds, Section, Share, Spread, Weight
 
 
@@ -78,6 +80,8 @@ class Rules(Section, frozen=True, kw_only=True, dict=True):
     deputies: dict[Name, Name] = {}
     deputy_after: Seconds
     rules: tuple[Rule, ...] = ()
+    models: ModelRules = ModelRules()
+    memory: MemoryRules = MemoryRules()
 
     @cached_property
     def hash(self) -> str:
@@ -87,7 +91,8 @@ class Rules(Section, frozen=True, kw_only=True, dict=True):
     @cached_property
     def named_agents(self) -> frozenset[str]:
         """Every agent that these rules weigh or give authority to. Only an admin may assign such a name."""
-        return self.specialists.union(self.weights, *(domain.weights for domain in self.domains.values()))
+        weighed = (domain.weights for domain in self.domains.values())
+        return self.specialists.union(self.weights, self.memory.panel, *weighed)
 
     @cached_property
     def specialists(self) -> frozenset[str]:
