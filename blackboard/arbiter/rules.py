@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from blackboard.arbiter.checklist import Check, CheckId
 from blackboard.arbiter.conditions import check_condition
 from blackboard.arbiter.memory_rules import MemoryRules
 from blackboard.arbiter.model_rules import ModelRules
@@ -80,6 +81,7 @@ class Rules(Section, frozen=True, kw_only=True, dict=True):
     deputies: dict[Name, Name] = {}
     deputy_after: Seconds
     rules: tuple[Rule, ...] = ()
+    checklist: dict[CheckId, Check] = {}
     models: ModelRules = ModelRules()
     memory: MemoryRules = MemoryRules()
 

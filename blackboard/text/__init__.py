@@ -9,6 +9,7 @@ from blackboard.text.ranking import (
     rank_by_headings,
     rank_by_meaning,
 )
+from blackboard.text.topics import Topic, TopicFinder
 from blackboard.text.words import Phrases, language, terms
 
 __all__ = [
@@ -18,6 +19,8 @@ __all__ = [
     "Phrases",
     "Ranking",
     "Section",
+    "Topic",
+    "TopicFinder",
     "WordIndex",
     "fuse",
     "language",

@@ -59,10 +59,32 @@ class Document:
         """The passages that say something: no code, comments or lists of links."""
         return [passage for passage in self.passages if passage.kind in ("prose", "table")]
 
+    @property
+    def title(self) -> str | None:
+        """The first heading, if all others stand under it."""
+        headed = [section for section in self.sections if section.level]
+        if len(headed) > 1 and any(section.level <= headed[0].level for section in headed[1:]):
+            return None
+        return headed[0].title if headed and headed[0] is self.sections[0] else None
+
+    @property
+    def topic_titles(self) -> list[str]:
+        """The distinct titles of its sections. The document's own names no one topic, and is left out."""
+        sections = self.sections[1:] if self.title else self.sections
+        return list(dict.fromkeys(section.title for section in sections if section.level))
+
     def line_of(self, quote: str) -> int | None:
         """The line on which ``quote`` first stands, counted from 1."""
         start = self.text.find(quote)
         return None if start < 0 else bisect_right(self._line_starts, start)
+
+    def exact(self, quote: str) -> str | None:
+        """``quote`` as the text has it, where the two differ at most in spaces and line breaks."""
+        words = quote.split()
+        if not words or quote in self.text:
+            return quote.strip() or None
+        found = re.search(r"\s+".join(map(re.escape, words)), self.text)
+        return found[0] if found else None
 
 
 def split(text: str, format: Format = "markdown") -> Document:

@@ -14,6 +14,8 @@ _HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
 _UNSPACED = _HAN + "\u3040-\u30ff\u0e00-\u0e7f\uac00-\ud7af"
 _RUN = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)")
 _HAN_CHARACTER = re.compile(f"[{_HAN}]")
+_SIMPLIFIED = re.compile("[这个们为说与会对时从实现应发统数务]")
+_TRADITIONAL = re.compile("[這個們為說與會對時從實現應發統數務]")
 
 STOP_WORDS = frozenset(
     "a about after all also an and any are as at be been before being but by can could did do does each "  # noqa: SIM905
@@ -27,11 +29,13 @@ _ONLY_ENGLISH -= {"had", "has", "have", "he", "her", "i", "in", "is", "most", "m
 _ONLY_ENGLISH -= {"s", "so", "t", "to", "was", "we", "will"}
 
 _STEMMER = Stemmer("english", 0)
+# The stemmer would make these "author", "limit", "object", "observe" and "perform".
+_OWN_STEMS = ("authoris", "authoriz", "limitation", "objective", "observability", "performance")
 
 
 @lru_cache(maxsize=50_000)
 def _stem(word: str) -> str:
-    return str(_STEMMER.stemWord(word))
+    return next((kept for kept in _OWN_STEMS if word.startswith(kept)), None) or str(_STEMMER.stemWord(word))
 
 
 def _runs(text: str) -> list[tuple[str, str]]:
@@ -79,11 +83,13 @@ class Phrases:
 
 
 def language(text: str) -> Literal["en", "zh"] | None:
-    """``en`` or ``zh`` if the text is mainly English or Chinese, and None for any other language."""
+    """``en`` or ``zh`` if the text is mainly English or simplified Chinese, and otherwise None."""
     runs = _runs(text)
     words = [word for _, word in runs if word and not word.isdigit()]
     unspaced = "".join(run for run, _ in runs)
     if len(unspaced) > len(words):
+        if len(_TRADITIONAL.findall(unspaced)) > len(_SIMPLIFIED.findall(unspaced)):
+            return None
         # Japanese shares the Han characters, but is never nearly all of them.
         return "zh" if len(_HAN_CHARACTER.findall(unspaced)) > 0.9 * len(unspaced) else None
     return "en" if sum(word in _ONLY_ENGLISH for word in words) > 0.04 * len(words) else None

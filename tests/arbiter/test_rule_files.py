@@ -12,7 +12,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
 
 def test_weights_alone_are_a_whole_file():
     rules = rules_from("weights: {data: 0.5, market: 0.3, no: 1}")
-    assert rules.weights == {"data": 0.5, "market": 0.3, "no": 1}
+    assert rules.weights == load_rules().weights | {"data": 0.5, "market": 0.3, "no": 1}
     assert (rules.thresholds.support, rules.quorum, rules.deadline) == (0.6, 1, 600)
     assert rules.named_agents >= {"data", "market", "no"}
 
@@ -30,7 +30,7 @@ def test_an_upper_file_adds_changes_and_removes_by_id():
         "weights: {a: null}\n"
         "rules: [{id: single-voter, remove: true}, {id: any-dissent, then: mediate}, {id: mine}]",
     )
-    assert rules.weights == {"b": 2}
+    assert rules.weights == load_rules().weights | {"b": 2}
     assert [(rule.id, rule.then) for rule in rules.rules[:2]] == [
         ("mine", "weigh"),
         ("any-dissent", "mediate"),
