@@ -1,0 +1,78 @@
+"""Tokens. The board keeps a token's hash and its limits, never the token."""
+
+import secrets
+from datetime import datetime
+from hashlib import sha256
+from typing import Literal
+
+from msgspec import Struct
+
+from blackboard.board import SYSTEM, Transaction, View
+from blackboard.board.shapes import moment
+
+Action = Literal["read", "write", "take", "ask", "answer", "message"]
+
+TOKENS = "_tokens/"
+
+
+class Grant(Struct, kw_only=True):
+    """What a token is for. None stands for whatever its person may do."""
+
+    person: str
+    agent: str | None = None
+    spaces: list[str] | None = None
+    actions: list[Action] | None = None
+    prefixes: list[str] | None = None
+    capabilities: dict[str, float] = {}
+    expires_at: datetime | None = None
+
+
+class Token(Struct):
+    id: str
+    hash: str
+    grant: Grant
+
+
+class Issued(Struct):
+    """The only time that a token is shown."""
+
+    id: str
+    token: str
+    expires_at: datetime | None
+
+
+def fingerprint(secret: str) -> tuple[str, str]:
+    """A token's id and hash. A token is random, so a slow hash would add nothing."""
+    hash = sha256(secret.encode(errors="replace")).hexdigest()
+    return hash[:20], hash
+
+
+def new_secret() -> str:
+    return f"bb_{secrets.token_urlsafe(32)}"
+
+
+async def find_token(view: View, id: str) -> Token | None:
+    return await view.load(SYSTEM, TOKENS + id, Token)
+
+
+async def issue(tx: Transaction, grant: Grant, ttl: float | None = None, secret: str | None = None) -> Issued:
+    secret = secret or new_secret()
+    id, hash = fingerprint(secret)
+    if ttl is not None:
+        grant.expires_at = moment(tx.now + ttl)
+        tx.set_row(f"token-expiry/{id}", due=tx.now + ttl)
+    await tx.put(SYSTEM, TOKENS + id, Token(id, hash, grant), type="token.issued")
+    tx.set_row(f"token/{grant.person}/{id}")
+    return Issued(id, secret, grant.expires_at)
+
+
+async def revoke(tx: Transaction, token: Token, type: str = "token.revoked") -> None:
+    await tx.delete(SYSTEM, TOKENS + token.id, type=type)
+    tx.drop_row(f"token/{token.grant.person}/{token.id}")
+    tx.drop_row(f"token-expiry/{token.id}")
+
+
+async def tokens_of(view: View, person: str) -> list[Token]:
+    ids = [row.key.rpartition("/")[2] async for row in view.rows(f"token/{person}/")]
+    await view.prefetch([(SYSTEM, TOKENS + id) for id in ids])
+    return [token for id in ids if (token := await find_token(view, id))]

@@ -1,0 +1,134 @@
+"""The one write path: many writes to one commit, and no answer before that commit is durable."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from blackboard.board.callers import Origin
+from blackboard.board.replica import Replica
+from blackboard.board.transaction import Transaction
+from blackboard.errors import Problem
+from blackboard.settings import Settings
+from blackboard.store import Address, Event, Head, Store
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Work = Callable[[Transaction], Awaitable[T]]
+Trigger = Callable[[Transaction, Sequence[Event]], Awaitable[None]]
+
+_BATCH_WRITES = 256
+_BATCH_EVENTS = 1000
+"""A batch ends at either, so that it holds the event loop for milliseconds."""
+
+
+class _Write(Struct):
+    origin: Origin
+    work: Work[Any]
+    keys: Collection[Address]
+    rows: Collection[str]
+    done: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+
+
+class Board(Replica):
+    def __init__(self, store: Store, head: Head, settings: Settings) -> None:
+        super().__init__(store, head, settings)
+        self.triggers: list[Trigger] = []
+        """Shown each batch's events before its commit. What they write is committed with it."""
+        self.alarm_set: Callable[[float], None] = lambda due: None
+        self._queue: deque[_Write] = deque()
+        self._committer: asyncio.Task[None] | None = None
+        self._loop = asyncio.get_running_loop()
+
+    def write(
+        self, origin: Origin, work: Work[T], keys: Collection[Address] = (), rows: Collection[str] = ()
+    ) -> asyncio.Future[T]:
+        """Run ``work`` as one atomic step, and give its result once that is durable.
+
+        If it raises, nothing of it is written. The ``keys`` and ``rows`` that it will read are a hint: the
+        whole batch's are fetched in one trip.
+        """
+        if len(self._queue) >= self.settings.max_queued_writes:
+            raise Problem(503, "overloaded", "Too many writes are waiting. Try again.", retry_after=1)
+        done: asyncio.Future[T] = self._loop.create_future()
+        self._queue.append(_Write(origin, work, keys, rows, done))
+        if self._committer is None:
+            self._committer = self._loop.create_task(self._commit_queue())
+        return done
+
+    async def flush(self) -> None:
+        """Wait for every write submitted so far."""
+
+        async def nothing(tx: Transaction) -> None:
+            pass
+
+        await self.write(Origin.of_server("flush"), nothing)
+
+    async def close(self) -> None:
+        while self._committer is not None:
+            await self._committer
+        await self.store.close()
+
+    async def _commit_queue(self) -> None:
+        while self._queue:
+            batch = [self._queue.popleft() for _ in range(min(len(self._queue), _BATCH_WRITES))]
+            try:
+                await self._commit(batch)
+            except Exception as error:
+                log.error("A commit failed: %s", error, exc_info=not isinstance(error, Problem))
+                for write in batch:
+                    write.error = error
+            # Refusals wait for the commit too: one may tell of a write earlier in its batch.
+            for write in batch:
+                if write.done.cancelled():
+                    continue
+                if write.error is None:
+                    write.done.set_result(write.result)
+                else:
+                    write.done.set_exception(write.error)
+        self._committer = None
+
+    async def _commit(self, batch: list[_Write]) -> None:
+        async with self.store.lock() as lock:
+            if self.store.shared:
+                await self._catch_up(lock)
+            tx = Transaction(lock, self._cache, self.head, self.now, self.settings)
+            await tx.prefetch([address for write in batch for address in write.keys])
+            await tx.prefetch_rows([key for write in batch for key in write.rows])
+            await self._stage(tx, batch)
+            await self._run_triggers(tx)
+            if not tx.events and not tx.changed_rows:
+                return
+            await lock.commit(tx.events, tx.changed_rows)
+        self._apply(tx.events)
+        if alarms := [row.due for row in tx.changed_rows.values() if row and row.due is not None]:
+            self.alarm_set(min(alarms))
+
+    async def _stage(self, tx: Transaction, batch: list[_Write]) -> None:
+        for position, write in enumerate(batch):
+            if len(tx.events) >= _BATCH_EVENTS:
+                self._queue.extendleft(reversed(batch[position:]))
+                del batch[position:]
+                return
+            if write.done.cancelled():
+                continue
+            tx.origin, savepoint = write.origin, tx.savepoint()
+            try:
+                write.result = await write.work(tx)
+            except Exception as error:
+                tx.roll_back(savepoint)
+                write.error = error
+
+    async def _run_triggers(self, tx: Transaction) -> None:
+        seen = 0
+        while self.triggers and seen < len(tx.events):
+            events, seen = tx.events[seen:], len(tx.events)
+            tx.origin = Origin.of_server("trigger")
+            for trigger in self.triggers:
+                await trigger(tx, events)

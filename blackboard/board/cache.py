@@ -1,0 +1,76 @@
+"""What a node keeps in memory: the latest event of keys in use, and the end of the log."""
+
+from collections.abc import Sequence
+
+from blackboard.store import Address, Event
+
+_OVERHEAD_BYTES = 700
+"""About what an event costs besides its value."""
+
+
+def _size(event: Event | None) -> int:
+    return _OVERHEAD_BYTES + (len(event.value or b"") if event else 0)
+
+
+class EntryCache:
+    """Two generations, the older dropped whole: close to least-recently-used, with no work on a hit.
+
+    None is cached too, for a key that was never written.
+    """
+
+    def __init__(self, max_bytes: int) -> None:
+        self.generation = 0
+        self._half = max_bytes // 2
+        self._room = self._half
+        self._young: dict[Address, Event | None] = {}
+        self._old: dict[Address, Event | None] = {}
+
+    def __contains__(self, address: Address) -> bool:
+        return address in self._young or address in self._old
+
+    def __getitem__(self, address: Address) -> Event | None:
+        if address in self._young:
+            return self._young[address]
+        event = self[address] = self._old[address]
+        return event
+
+    def __setitem__(self, address: Address, event: Event | None) -> None:
+        self._room -= _size(event)
+        if self._room < 0:
+            self._turn()
+            self._room -= _size(event)
+        self._young[address] = event
+
+    def _turn(self) -> None:
+        self._old, self._young, self._room = self._young, {}, self._half
+        self.generation += 1
+
+    def clear(self) -> None:
+        self._turn()
+        self._turn()
+
+
+class Tail:
+    """The latest events, without a gap, so that watchers who keep up never touch the store."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._bytes = 0
+        self._events: list[Event] = []
+
+    def extend(self, events: Sequence[Event]) -> None:
+        self._events += events
+        self._bytes += sum(map(_size, events))
+        while self._bytes > self._max_bytes:
+            del self._events[: len(self._events) // 2 + 1]
+            self._bytes = sum(map(_size, self._events))
+
+    def holds(self, revision: int) -> bool:
+        return bool(self._events) and self._events[0].revision <= revision <= self._events[-1].revision
+
+    def starting_at(self, revision: int, limit: int) -> list[Event]:
+        start = revision - self._events[0].revision
+        return self._events[start : start + limit]
+
+    def clear(self) -> None:
+        self._events, self._bytes = [], 0

@@ -1,0 +1,87 @@
+"""Who acts, on whose authority, and what they may read.
+
+People and agents share one set of names. An audience lists any of:
+
+- ``NAME``: that person in person, or that agent whoever it acts for;
+- ``team_of(PERSON)``: the person and every agent that acts for them;
+- ``agent_of(PERSON, AGENT)``: that agent, only while it acts for that person.
+"""
+
+import random
+import time
+
+from msgspec import Struct
+
+from blackboard.store import Event
+
+SYSTEM = "_"
+"""The space that holds people, spaces, tokens and rules. No space of a user can have this name."""
+
+
+def team_of(person: str) -> str:
+    return f"{person}/*"
+
+
+def agent_of(person: str, agent: str) -> str:
+    return f"{person}/{agent}"
+
+
+class Caller(Struct, frozen=True, kw_only=True):
+    """A token's rights at this moment. None stands for no limit."""
+
+    actor: str
+    principal: str
+    """The person behind the actor; for a person, themselves."""
+    admin: bool = False
+    spaces: frozenset[str] | None = frozenset()
+    actions: frozenset[str] | None = None
+    prefixes: tuple[str, ...] | None = None
+    token_id: str = ""
+    expires: float | None = None
+
+    @property
+    def is_agent(self) -> bool:
+        return self.actor != self.principal
+
+    def may_enter(self, space: str) -> bool:
+        return self.spaces is None or space in self.spaces
+
+    def may(self, action: str) -> bool:
+        return self.actions is None or action in self.actions
+
+    def covers(self, key: str) -> bool:
+        return self.prefixes is None or key.startswith(self.prefixes)
+
+    def in_audience(self, event: Event) -> bool:
+        """Whether the event is meant for this caller. Being an admin does not open a narrow audience."""
+        if not self.may_enter(event.space):
+            return False
+        if event.audience is None:
+            return True
+        names = (self.actor, team_of(self.principal), agent_of(self.principal, self.actor))
+        return any(name in names for name in event.audience.split())
+
+    def may_read(self, event: Event) -> bool:
+        """The check on every read: the audience, and the token's own limits."""
+        return self.in_audience(event) and self.covers(event.key) and self.may("read")
+
+
+def new_trace_id() -> str:
+    # The time comes first so that new traces fall at the end of their index, not on a random page of it.
+    return f"{time.time_ns() // 1_000_000:012x}{random.getrandbits(80):020x}"
+
+
+class Origin(Struct):
+    """What is stamped on every event of one write."""
+
+    caller: Caller
+    action: str
+    trace_id: str
+    model: str | None = None
+
+    @classmethod
+    def of_server(
+        cls, action: str, *, actor: str = "server", principal: str = "admin", trace_id: str | None = None
+    ) -> "Origin":
+        """The server's own act, on the authority of the person who set it in motion."""
+        return cls(Caller(actor=actor, principal=principal, spaces=None), action, trace_id or new_trace_id())

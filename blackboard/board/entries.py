@@ -1,0 +1,92 @@
+"""The entries that clients write themselves, each change guarded by a version."""
+
+from typing import Final, Literal
+
+from blackboard.board.callers import Caller, Origin
+from blackboard.board.limits import check_key
+from blackboard.board.shapes import Details, Reference, as_entry, moment
+from blackboard.board.transaction import Transaction
+from blackboard.errors import Problem
+from blackboard.settings import Settings
+from blackboard.store import Event
+
+ANY_VERSION: Final = "*"
+Guard = int | Literal["*"] | None
+"""The version that a writer believes current: 0 for absent, ``*`` for whichever, None if it named none."""
+
+
+def check_covered(caller: Caller, key: str, settings: Settings) -> None:
+    check_key(key, settings)
+    if not caller.covers(key):
+        raise Problem(
+            403, "outside_prefixes", f"This token is limited to keys that start with {caller.prefixes}."
+        )
+
+
+def check_writable(caller: Caller, key: str, settings: Settings) -> None:
+    check_covered(caller, key, settings)
+    if key[0] == "_":
+        raise Problem(
+            403,
+            "reserved_key",
+            "Keys that start with _ are written by the server. Use the operation for it, or another key.",
+        )
+
+
+def check_guard(caller: Caller, key: str, current: Event | None, guard: Guard) -> None:
+    version = current.version if current else 0
+    if guard in (version, ANY_VERSION) or (guard is None and current is None):
+        return
+    shown = as_entry(current) if current and caller.may_read(current) else None
+    if guard is None:
+        raise Problem(
+            428,
+            "version_required",
+            f'{key} exists. To change it, name its version (If-Match: "{version}"), or * to overwrite.',
+            key=key,
+            current=shown,
+        )
+    state = f"is at version {version}" if current else "does not exist"
+    raise Problem(
+        412,
+        "version_conflict",
+        f"{key} {state}, and you named version {guard}. Start again from the current entry.",
+        key=key,
+        current=shown,
+    )
+
+
+async def write_entry(
+    tx: Transaction,
+    space: str,
+    key: str,
+    value: bytes,
+    guard: Guard,
+    ttl: float | None = None,
+    inputs: tuple[Reference, ...] = (),
+) -> Event:
+    current = await tx.get(space, key)
+    check_guard(tx.origin.caller, key, current, guard)
+    details = None
+    if ttl or inputs:
+        details = Details(inputs=inputs, expires_at=moment(tx.now + ttl) if ttl else None)
+    kind = "entry.updated" if current else "entry.created"
+    event = await tx.put(space, key, value, type=kind, details=details)
+    if ttl:
+        tx.set_row(f"expiry/{space}/{key}", event.version, due=tx.now + ttl)
+    return event
+
+
+async def delete_entry(
+    tx: Transaction, space: str, key: str, guard: Guard, inputs: tuple[Reference, ...] = ()
+) -> Event | None:
+    check_guard(tx.origin.caller, key, await tx.get(space, key), guard)
+    return await tx.delete(space, key, type="entry.deleted", details=Details(inputs=inputs) if inputs else None)
+
+
+async def expire_entry(tx: Transaction, space: str, key: str, version: int) -> None:
+    """A time to live belongs to one version: any later write has ended it."""
+    current = await tx.get(space, key)
+    if current and current.version == version:
+        with tx.acting_as(Origin.of_server("expire", principal=current.principal, trace_id=current.trace_id)):
+            await tx.delete(space, key, type="entry.expired")

@@ -1,0 +1,185 @@
+"""One node's knowledge of the log: reads as of its head, and catching up with other nodes."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Collection, Sequence
+
+from blackboard.board.cache import EntryCache, Tail
+from blackboard.board.view import View
+from blackboard.board.watches import Watch, Watches
+from blackboard.settings import Settings
+from blackboard.store import Address, Event, Head, KeyRange, Page, Queries, Row, Store
+
+log = logging.getLogger(__name__)
+
+_SCAN_WINDOW = 5000
+"""Revisions examined at a stretch for a watcher that is behind, before others get their turn."""
+
+
+class Replica(View):
+    """The store may be ahead of ``head`` for a moment. Entries are read as of the head; rows are not."""
+
+    def __init__(self, store: Store, head: Head, settings: Settings) -> None:
+        self.store = store
+        self.head = head
+        self.settings = settings
+        self.watches = Watches()
+        self.listeners: list[Callable[[Sequence[Event]], None]] = []
+        """Told of all durable events, in order, on every node, before any watcher wakes."""
+        self._cache = EntryCache(settings.cache_bytes)
+        self._tail = Tail(settings.cache_bytes // 4)
+        self._next_sync: asyncio.Task[None] | None = None
+        self._syncing = asyncio.Lock()
+
+    @property
+    def now(self) -> float:
+        return time.time()
+
+    # Advancing
+
+    def _apply(self, events: Sequence[Event]) -> None:
+        # A commit and a catch-up can both bring the same events.
+        if events and events[0].revision <= self.head.revision:
+            events = events[self.head.revision + 1 - events[0].revision :]
+        if not events:
+            return
+        for event in events:
+            if event.version:
+                self._cache[event.space, event.key] = event
+        self._tail.extend(events)
+        self.head = Head(events[-1].revision, events[-1].hash)
+        for listener in self.listeners:
+            try:
+                listener(events)
+            except Exception:
+                log.exception("A listener failed")
+        self.watches.notify(events)
+
+    async def _catch_up(self, source: Queries) -> None:
+        more = True
+        while more:
+            events, more = await source.log(self.head.revision, 1000, self.settings.page_bytes)
+            self._apply(events)
+
+    async def sync(self) -> None:
+        """Learn all that other nodes had committed when this was called. Callers share one query."""
+        if self._next_sync is None:
+            self._next_sync = asyncio.create_task(self._sync())
+        await asyncio.shield(self._next_sync)
+
+    async def _sync(self) -> None:
+        async with self._syncing:
+            self._next_sync = None
+            await self._catch_up(self.store)
+
+    def forget(self) -> None:
+        """Drop what is held in memory, after stored values were erased."""
+        self._cache.clear()
+        self._tail.clear()
+
+    # Entries and rows
+
+    async def _as_of(self, revision: int, event: Event | None) -> Event | None:
+        while event is not None and event.revision > revision:
+            event = await self.store.version(event.space, event.key, event.version - 1)
+        return event
+
+    async def _fetch(self, addresses: Collection[Address]) -> dict[Address, Event | None]:
+        revision, generation = self.head.revision, self._cache.generation
+        found: dict[Address, Event | None] = dict.fromkeys(addresses)
+        for event in await self.store.latest(addresses):
+            found[event.space, event.key] = await self._as_of(revision, event)
+        for address, latest in found.items():
+            # A change that came meanwhile is in the cache, unless the cache has turned over since.
+            if self._cache.generation == generation and address not in self._cache:
+                self._cache[address] = latest
+        return found
+
+    async def prefetch(self, addresses: Collection[Address]) -> None:
+        if missing := {address for address in addresses if address not in self._cache}:
+            await self._fetch(missing)
+
+    async def latest(self, space: str, key: str) -> Event | None:
+        address = space, key
+        if address in self._cache:
+            return self._cache[address]
+        return (await self._fetch((address,)))[address]
+
+    async def snapshot(self, space: str, keys: Sequence[str]) -> list[Event | None]:
+        """The last change of each key, all as of one revision."""
+        revision = self.head.revision
+        addresses = [(space, key) for key in keys]
+        found = {address: self._cache[address] for address in addresses if address in self._cache}
+        if missing := [address for address in addresses if address not in found]:
+            for address, event in (await self._fetch(missing)).items():
+                found[address] = await self._as_of(revision, event)
+        return [found[address] for address in addresses]
+
+    async def version(self, space: str, key: str, version: int) -> Event | None:
+        latest = await self.latest(space, key)
+        if latest is None or version > latest.version:
+            return None
+        return latest if latest.version == version else await self.store.version(space, key, version)
+
+    async def page(self, space: str, keys: KeyRange, limit: int, revision: int | None = None) -> Page:
+        revision = self.head.revision if revision is None else revision
+        events: list[Event] = []
+        more = True
+        while more and not events:
+            stored, more = await self.store.entries(space, keys, limit, self.settings.page_bytes)
+            for event in stored:
+                then = event if event.revision <= revision else await self._as_of(revision, event)
+                if then is not None and then.value is not None:
+                    events.append(then)
+            if more:
+                keys = KeyRange(stored[-1].key + "\x01", keys.end)
+        return Page(events, more)
+
+    async def row(self, key: str) -> Row | None:
+        rows = await self.store.rows((key,))
+        return next((row for row in rows if row.expires is None or row.expires > self.now), None)
+
+    async def scan_rows(self, keys: KeyRange, limit: int) -> list[Row]:
+        return await self.store.scan_rows(keys, limit)
+
+    # Events
+
+    def watch(self, space: str, *prefixes: str, wanted: Callable[[Event], bool] | None = None) -> Watch:
+        return Watch(self.watches, space, prefixes or ("",), wanted)
+
+    async def hash_at(self, revision: int) -> bytes:
+        if revision == self.head.revision:
+            return self.head.hash
+        if self._tail.holds(revision):
+            return self._tail.starting_at(revision, 1)[0].hash
+        return await self.store.hash_at(revision)
+
+    async def changes(
+        self, space: str, prefix: str, after: int, limit: int, wanted: Callable[[Event], bool]
+    ) -> tuple[list[Event], int]:
+        """The next wanted changes and the revision read through. None come back only at the head."""
+        head = self.head.revision
+        while after < head:
+            if self._tail.holds(after + 1):
+                window = self._tail.starting_at(after + 1, _SCAN_WINDOW)
+                through = window[-1].revision
+                candidates = [e for e in window if e.version and e.space == space and e.key.startswith(prefix)]
+            else:
+                through = min(after + _SCAN_WINDOW, head)
+                candidates, more = await self.store.changes(
+                    space, KeyRange.under(prefix), after, through, limit, self.settings.page_bytes
+                )
+                through = candidates[-1].revision if more else through
+            found: list[Event] = []
+            room = self.settings.page_bytes
+            for event in filter(wanted, candidates):
+                found.append(event)
+                room -= len(event.value or b"")
+                if len(found) == limit or room <= 0:
+                    return found, event.revision
+            if found:
+                return found, through
+            after = through
+            await asyncio.sleep(0)
+        return [], after

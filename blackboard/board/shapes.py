@@ -1,0 +1,74 @@
+"""How an event looks to a client."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from blackboard.store import Event
+
+Version = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class Reference(Struct, frozen=True, forbid_unknown_fields=True):
+    """One version of an entry."""
+
+    key: str
+    version: Version
+
+
+class Details(Struct, kw_only=True, omit_defaults=True):
+    """What only some events have. Stored with the event and covered by the hash chain."""
+
+    inputs: tuple[Reference, ...] = ()
+    """What the write rested on, besides the key's previous version."""
+    expires_at: datetime | None = None
+
+
+class Entry(Details, kw_only=True, omit_defaults=True):
+    """A version of a key: its value, who wrote it and on whose authority. Events have the same shape."""
+
+    key: str
+    value: Raw
+    version: int
+    revision: int
+    type: str
+    space: str
+    actor: str
+    principal: str
+    model: str | None
+    action: str
+    trace_id: str
+    time: datetime
+    deleted: bool = False
+
+
+_details = msgspec.json.Decoder(Details)
+
+
+def details_of(event: Event) -> Details:
+    return _details.decode(event.details or b"{}")
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def as_entry(event: Event) -> Entry:
+    return Entry(
+        key=event.key,
+        value=Raw(event.value or b"null"),
+        version=event.version,
+        revision=event.revision,
+        type=event.type,
+        space=event.space,
+        actor=event.actor,
+        principal=event.principal,
+        model=event.model,
+        action=event.action,
+        trace_id=event.trace_id,
+        time=moment(event.time),
+        deleted=event.value is None,
+        **(msgspec.structs.asdict(details_of(event)) if event.details else {}),
+    )

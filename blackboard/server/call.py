@@ -1,0 +1,103 @@
+"""One call of an operation, as its handler sees it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from blackboard.access.spaces import not_a_member
+from blackboard.board import Caller, Entry, Event, Origin, Transaction, Watch, as_entry
+from blackboard.board.board import Work
+from blackboard.board.watches import EVERY_SPACE
+from blackboard.errors import Problem
+from blackboard.server.repeats import Once
+from blackboard.store import Address
+
+if TYPE_CHECKING:
+    from blackboard.server.node import Node
+
+T = TypeVar("T")
+
+Wait = Annotated[float, Meta(ge=0, description="Seconds to wait for an answer; 300 at most by default.")]
+Seconds = Annotated[float, Meta(gt=0, le=10 * 365 * 86_400)]
+Limit = Annotated[int, Meta(ge=1, le=10_000, description="The most to return in one page.")]
+
+
+class Body(Struct, forbid_unknown_fields=True):
+    """A request's body. A misspelt field is refused: ignoring it could drop a guard or a risk."""
+
+
+class Call:
+    __slots__ = ("_deadline", "_epoch", "board", "caller", "node", "once", "origin", "request")
+
+    def __init__(self, node: Node, origin: Origin, request: web.BaseRequest | None = None) -> None:
+        self.node = node
+        self.board = node.board
+        self.origin = origin
+        self.caller: Caller = origin.caller
+        self.request = request
+        """Only for operations that stream."""
+        self.once: Once | None = None
+        self._epoch = node.gate.epoch
+        self._deadline = 0.0
+
+    def write(self, work: Work[T], keys: Collection[Address] = (), rows: Collection[str] = ()) -> Awaitable[T]:
+        """Commit the operation's write. What ``work`` returns is the answer that a repeat will get."""
+        once = self.once
+        if once is None:
+            return self.board.write(self.origin, work, keys, rows)
+
+        async def work_once(tx: Transaction) -> T:
+            await once.check(tx)
+            before = tx.savepoint()
+            answer = await work(tx)
+            if tx.savepoint() != before:
+                once.remember(tx, answer)
+            return answer
+
+        return self.board.write(self.origin, work_once, keys, (once.row, *rows))
+
+    async def show(self, events: Iterable[Event]) -> list[Entry]:
+        """The way by which entries and events reach a caller."""
+        return [as_entry(event) for event in events if self.caller.may_read(event)]
+
+    async def refresh(self) -> None:
+        """After any wait: the token may have been revoked or narrowed, or have run out."""
+        gate, expires = self.node.gate, self.caller.expires
+        while self._epoch != gate.epoch or (expires is not None and expires <= self.board.now):
+            self._epoch = gate.epoch
+            self.caller = self.origin.caller = await gate.readmit(self.caller, self.board)
+
+    def wait_for(self, seconds: float) -> None:
+        """Start the clock that ``park`` runs against."""
+        longest = self.board.settings.max_wait
+        if seconds > longest:
+            raise Problem(422, "wait_too_long", f"A wait may be {longest:g} s at most (max_wait).")
+        self._deadline = time.monotonic() + seconds
+
+    async def park(self, watch: Watch) -> bool:
+        """Sleep until the watch sees something. False when the wait is over or the server is stopping."""
+        while watch.first is None:
+            left = self._deadline - time.monotonic()
+            if left <= 0 or self.node.stopping.is_set():
+                return False
+            if self.caller.expires is not None:
+                left = min(left, self.caller.expires - self.board.now)
+            await watch.sleep(left)
+            watch.stirred = False
+            await self.refresh()
+            if watch.space != EVERY_SPACE and not self.caller.may_enter(watch.space):
+                raise not_a_member(watch.space)
+        return True
+
+    async def until(self, look: Callable[[], Awaitable[T | None]], watch: Watch, wait: float) -> T | None:
+        """Long-poll: look, and look again at each change that the watch sees, until there is an answer."""
+        self.wait_for(wait)
+        with watch:
+            while (answer := await look()) is None and await self.park(watch):
+                watch.reset()
+        return answer

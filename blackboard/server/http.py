@@ -1,0 +1,139 @@
+"""HTTP: from a request to an operation, and from its answer or refusal to a response."""
+
+import logging
+import re
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from blackboard.board import Caller, Origin
+from blackboard.board.callers import new_trace_id
+from blackboard.errors import Problem
+from blackboard.server.call import Call
+from blackboard.server.catalogue import Operation, Route, Who
+from blackboard.server.node import Node
+from blackboard.server.repeats import Once, Repeated
+from blackboard.server.router import Router, unescape
+
+log = logging.getLogger(__name__)
+
+ANONYMOUS = Caller(actor="anonymous", principal="anonymous")
+
+_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-((?!0{32})[0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+_MAX_MODEL_CHARS = 200
+_encode = msgspec.json.Encoder().encode
+
+
+def problem_response(problem: Problem) -> web.Response:
+    headers = {"Content-Type": "application/problem+json"}
+    if "retry_after" in problem.extra:
+        headers["Retry-After"] = str(problem.extra["retry_after"])
+    if "allow" in problem.extra:
+        headers["Allow"] = problem.extra["allow"]
+    if problem.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    return web.Response(status=problem.status, body=_encode(problem.document()), headers=headers)
+
+
+def bearer_token(request: web.BaseRequest) -> str:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+def trace_of(request: web.BaseRequest) -> str:
+    """As W3C Trace Context asks, a malformed header starts a new trace."""
+    header = request.headers.get("traceparent")
+    return found[1] if header and (found := _TRACEPARENT.match(header)) else new_trace_id()
+
+
+async def read_body(request: web.BaseRequest, max_bytes: int) -> bytes:
+    if "Content-Encoding" in request.headers and request.headers["Content-Encoding"] != "identity":
+        raise Problem(415, "compressed_body", "Send the body uncompressed.")
+    content, chunks, size = request.content, [], 0
+    if content.is_eof() and content.total_bytes <= max_bytes:
+        return content.read_nowait()
+    while (request.content_length or size) <= max_bytes:
+        if not (chunk := await content.readany()):
+            return b"".join(chunks)
+        chunks.append(chunk)
+        size += len(chunk)
+    raise Problem(413, "request_too_large", f"A request may be {max_bytes} bytes at most (max_request_bytes).")
+
+
+def _query(text: str) -> dict[str, str]:
+    pairs = (pair.replace("+", " ").partition("=") for pair in text.split("&") if pair)
+    return {unescape(name): unescape(value) for name, _, value in pairs}
+
+
+def _response(answer: Any, version: int | None) -> web.StreamResponse:
+    if answer is None:
+        return web.Response(status=204)
+    if isinstance(answer, web.StreamResponse):
+        return answer
+    headers = {"Content-Type": "application/json"}
+    if version is not None:
+        headers["ETag"] = f'"{version}"'
+    return web.Response(body=_encode(answer), headers=headers)
+
+
+class Http:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._router: Router[Operation | Route] = Router()
+        for operation in node.catalogue.operations.values():
+            self._router.add(operation.method, operation.path, operation)
+        for route, handler in node.catalogue.routes.items():
+            method, path = route.split()
+            self._router.add(method, path, handler)
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        path, _, query = request.raw_path.partition("?")
+        try:
+            target, parameters = self._router.find(request.method, path)
+            if not isinstance(target, Operation):
+                return await target(self._node, request, parameters)
+            return await self._operate(target, request, _query(query) | parameters if query else parameters)
+        except Repeated as repeat:
+            answer = repeat.first.answer
+            return _response(None if bytes(answer) == b"null" else answer, repeat.first.version)
+        except Problem as problem:
+            return problem_response(problem)
+        except (web.HTTPException, ConnectionError):
+            raise
+        except Exception:
+            log.exception("%s %r failed", request.method, path)
+            return problem_response(Problem(500, "internal_error", "The server failed. Its log has the cause."))
+
+    async def _operate(
+        self, operation: Operation, request: web.BaseRequest, parameters: dict[str, str]
+    ) -> web.StreamResponse:
+        node, headers = self._node, request.headers
+        origin = Origin(ANONYMOUS, operation.name, trace_of(request))
+        if operation.who is not Who.PUBLIC:
+            try:
+                origin.caller = await node.admit(bearer_token(request))
+            except Problem as problem:
+                node.refusals.record(origin, parameters.get("space"), parameters.get("key", ""), problem)
+                raise
+        if model := headers.get("Blackboard-Model"):
+            origin.model = unescape(model)[:_MAX_MODEL_CHARS]
+        call = Call(node, origin, request)
+
+        body = b""
+        if operation.method != "GET":
+            if "Expect" in headers:
+                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                request.writer.output_size = 0  # So that aiohttp does not think the response has begun.
+            if operation.body_type is not None:
+                body = await read_body(request, node.settings.max_request_bytes)
+                await call.refresh()
+            guard = headers.get("If-Match")
+            if guard is not None and "if_match" in operation.parameter_names:
+                parameters["if_match"] = guard
+            if key := headers.get("Idempotency-Key"):
+                line = f"{request.method} {request.raw_path} {guard}\n".encode(errors="replace")
+                call.once = Once(call.caller, key, line + body, operation.secret)
+
+        answer = await node.run(operation, call, parameters, body)
+        return _response(answer, answer.version if operation.versioned else None)

@@ -1,0 +1,127 @@
+"""One running server, apart from its transports."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import msgspec
+from msgspec import Struct
+
+from blackboard.access.gate import Gate
+from blackboard.arbiter import Layer
+from blackboard.board import Board, Caller, Origin
+from blackboard.board.callers import new_trace_id
+from blackboard.errors import Problem
+from blackboard.server.call import Call
+from blackboard.server.catalogue import Operation, load_catalogue
+from blackboard.server.refusals import Refusals
+from blackboard.sessions.rulebook import Rulebook
+from blackboard.settings import Settings
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Options(Struct, kw_only=True):
+    """How a server is started."""
+
+    data: Path
+    database: str | None = None
+    host: str = "127.0.0.1"
+    port: int = 8750
+    public_url: str | None = None
+    rules: Layer | None = None
+    agents: bool = True
+    admin_token: str | None = None
+    settings: Settings = Settings()
+
+
+class Node:
+    url: str
+    """Where this node listens."""
+    admin_token: str | None
+
+    def __init__(self, options: Options, board: Board, rulebook: Rulebook) -> None:
+        self.options = options
+        self.settings = options.settings
+        self.board = board
+        self.rulebook = rulebook
+        self.gate = Gate(board)
+        self.refusals = Refusals(board)
+        self.catalogue = load_catalogue()
+        self.stopping = asyncio.Event()
+        self._parts: dict[type, object] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        board.triggers += [partial(trigger, self) for trigger in self.catalogue.triggers]
+
+    @property
+    def public_url(self) -> str:
+        """Where links point."""
+        return (self.options.public_url or self.url).rstrip("/")
+
+    def provide(self, part: T) -> T:
+        """Keep a feature's own state, which its service makes, for its operations to find by type."""
+        self._parts[type(part)] = part
+        return part
+
+    def part(self, kind: type[T]) -> T:
+        return cast(T, self._parts[kind])
+
+    def spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run in the background until it ends or the node stops."""
+        task = asyncio.create_task(coroutine)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("A background task failed", exc_info=error)
+
+    async def cancel_tasks(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def admit(self, secret: str) -> Caller:
+        """Start a request: from here on, all that any node has acknowledged can be read."""
+        if self.board.store.shared:
+            await self.board.sync()
+        return await self.gate.admit(secret)
+
+    async def perform(
+        self,
+        name: str,
+        caller: Caller,
+        parameters: Mapping[str, Any] | None = None,
+        body: Any = None,
+        *,
+        trace_id: str | None = None,
+        model: str | None = None,
+    ) -> Any:
+        """Call an operation from inside the server, with the same checks as over HTTP."""
+        operation = self.catalogue.operations[name]
+        call = Call(self, Origin(caller, name, trace_id or new_trace_id(), model))
+        return await self.run(operation, call, parameters or {}, b"" if body is None else msgspec.json.encode(body))
+
+    async def run(self, operation: Operation, call: Call, parameters: Mapping[str, Any], body: bytes) -> Any:
+        space = None
+        try:
+            arguments = operation.parse_parameters(parameters)
+            space = arguments.get("space")
+            await operation.permit(call, space)
+            if operation.body_type is not None:
+                arguments["body"] = operation.parse_body(body)
+            return await operation.handler(call, **arguments)
+        except Problem as problem:
+            if call.once is not None and problem.status not in (401, 403) and problem.status < 500:
+                # A repeat can fail a check that its first try passed, before it reaches its write.
+                await call.once.check(self.board)
+            resource = parameters.get("key") or parameters.get("id") or ""
+            self.refusals.record(call.origin, space, str(resource), problem)
+            raise

@@ -1,0 +1,71 @@
+"""Watching: long-polls for events, and for an agent's work."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from blackboard.board import Entry, Event
+from blackboard.board.cursors import cursor_at, revision_of
+from blackboard.board.limits import check_key_text
+from blackboard.board.watches import EVERY_SPACE
+from blackboard.server.call import Call, Limit, Wait
+from blackboard.server.catalogue import Feature, Who
+
+feature = Feature("Watching")
+
+
+class Events(Struct):
+    events: list[Entry]
+    cursor: str
+
+
+@feature.operation("GET S/events", "events.watch", action="read")
+async def watch_events(
+    call: Call,
+    space: str,
+    cursor: str | None = None,
+    prefix: str = "",
+    wait: Wait | None = None,
+    limit: Limit = 1000,
+) -> Events:
+    """Get the events after a cursor, waiting for one if there are none yet.
+
+    `cursor=0` is the beginning and no cursor is now. Pass the answer's cursor to the next call.
+    """
+    board = call.board
+    check_key_text(prefix, board.settings)
+    call.wait_for(board.settings.default_wait if wait is None else wait)
+    position = await revision_of(board, cursor)
+    with board.watch(space, prefix, wanted=call.caller.may_read) as watch:
+        while True:
+            events, position = await board.changes(space, prefix, position, limit, call.caller.may_read)
+            if events:
+                break
+            seen = await call.park(watch)
+            # The watch saw everything since it was last reset, so what it passed over need not be read.
+            position = max(position, board.head.revision if watch.first is None else watch.first - 1)
+            if not seen:
+                break
+            watch.reset()
+    return Events(await call.show(events), await cursor_at(board, position))
+
+
+class Work(Struct):
+    work: list[Any]
+    """Each item has a `kind` and a `space`."""
+
+
+@feature.operation("GET /v1/work", "work.list", who=Who.AGENT)
+async def list_work(call: Call, wait: Wait = 0) -> Work:
+    """List what awaits you in any of your spaces, waiting for something if there is nothing yet."""
+    sources = call.node.catalogue.work_sources
+
+    async def look() -> Work | None:
+        items = [item for source in sources.values() for item in await source(call)]
+        return Work(items) if items else None
+
+    def concerns_caller(event: Event) -> bool:
+        return call.caller.in_audience(event)
+
+    watch = call.board.watch(EVERY_SPACE, *sources, wanted=concerns_caller)
+    return await call.until(look, watch, wait) or Work([])

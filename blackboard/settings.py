@@ -1,0 +1,54 @@
+"""The server's limits and defaults. What the arbiter weighs by is in the rule file instead."""
+
+import os
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from blackboard.errors import Problem
+
+KIB = 1024
+MIB = 1024 * KIB
+
+
+def _about(description: str) -> Meta:
+    return Meta(gt=0, description=description)
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """Each is set by ``serve --set NAME=VALUE`` or by the variable ``BLACKBOARD_NAME``."""
+
+    max_value_bytes: Annotated[int, _about("Largest value.")] = MIB
+    max_key_bytes: Annotated[int, _about("Longest key, in UTF-8.")] = KIB
+    max_nesting: Annotated[int, _about("Deepest nesting of arrays and objects in a value.")] = 64
+    max_writes: Annotated[int, _about("Most writes, checks or keys read in one call.")] = 1000
+    max_request_bytes: Annotated[int, _about("Largest JSON request body.")] = 16 * MIB
+    page_bytes: Annotated[int, _about("A page of entries or events ends after this much.")] = 4 * MIB
+    cache_bytes: Annotated[int, _about("Memory for recently used entries.")] = 48 * MIB
+    max_queued_writes: Annotated[int, _about("Writes waiting for the disk before 503.")] = 10_000
+    default_wait: Annotated[float, _about("Seconds that a watch waits unless told.")] = 25
+    max_wait: Annotated[float, _about("Longest wait of a long-poll, in seconds.")] = 300
+    default_lease: Annotated[float, _about("Seconds that a lease lasts unless told.")] = 30
+    idempotency_seconds: Annotated[float, _about("How long an Idempotency-Key is remembered.")] = 86_400
+    audited_refusals: Annotated[
+        int, _about("Refusals of one actor recorded in a minute; the rest are counted.")
+    ] = 600
+    opinion_burst: Annotated[int, _about("Opinions that an agent may give at once on a question.")] = 3
+    opinions_per_minute: Annotated[int, _about("Opinions of an agent on a question after that.")] = 6
+    space_opinions_per_minute: Annotated[int, _about("Opinions of an agent in a whole space.")] = 120
+
+
+def read_settings(given: Mapping[str, str]) -> Settings:
+    names = Settings.__struct_fields__
+    for name in given.keys() - set(names):
+        nearest = get_close_matches(name, names, n=1, cutoff=0)[0]
+        raise Problem(400, "bad_setting", f"There is no setting {name}. Did you mean {nearest}?")
+    variables = {name: os.environ.get(f"BLACKBOARD_{name.upper()}") for name in names}
+    values = {name: value for name, value in variables.items() if value} | dict(given)
+    try:
+        return msgspec.convert(values, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise Problem(400, "bad_setting", f"A setting is wrong: {error}.") from error

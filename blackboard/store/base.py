@@ -1,0 +1,157 @@
+"""The store's interface, and the queries that every database shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from blackboard.errors import Problem
+from blackboard.store.records import Address, Event, Head, KeyRange, Page, Row
+
+FORMAT_VERSION = 1
+"""Stamped on every board. A change to the stored form raises it and comes with a migration."""
+
+EVENT_COLUMNS = ", ".join(f"e.{name}" for name in Event.__struct_fields__)
+GENESIS = Head(0, bytes(32))
+
+Parameters = Sequence[Any]
+Record = Sequence[Any]
+
+
+class StoreUnavailable(Problem):
+    """The database failed. Driver errors become this at the store's edge."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            503, "store_unavailable", f"The database is not available ({cause}). Try again.", retry_after=1
+        )
+
+
+def check_format(found: int) -> None:
+    if found != FORMAT_VERSION:
+        raise Problem(
+            500,
+            "unknown_format",
+            f"This board is stored in format {found}, and this release reads format {FORMAT_VERSION}. "
+            "Upgrade Blackboard to open it.",
+        )
+
+
+class Queries(ABC):
+    """Reads of committed state. SQL marks its parameters with ``?``."""
+
+    @abstractmethod
+    async def fetch(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
+        """Run a query that an index answers at once."""
+
+    @abstractmethod
+    async def fetch_each(self, sql: str, parameters: Collection[Parameters]) -> Sequence[Record]:
+        """Run such a query once for each set of parameters, and join the results."""
+
+    @abstractmethod
+    async def page(self, source: str, parameters: Parameters, limit: int, max_bytes: int) -> Page:
+        """Select events, named ``e`` in ``source``, until either bound is reached."""
+
+    async def head(self) -> Head:
+        found = await self.fetch("SELECT revision, hash FROM events ORDER BY revision DESC LIMIT 1")
+        return Head(*found[0]) if found else GENESIS
+
+    async def hash_at(self, revision: int) -> bytes:
+        found = await self.fetch("SELECT hash FROM events WHERE revision = ?", (revision,))
+        return bytes(found[0][0]) if found else GENESIS.hash
+
+    async def latest(self, addresses: Collection[Address]) -> list[Event]:
+        """The last change of each key that has one, deletions included."""
+        found = await self.fetch_each(
+            f"SELECT {EVENT_COLUMNS} FROM events e WHERE space = ? AND key = ? AND version > 0 "
+            "ORDER BY version DESC LIMIT 1",
+            addresses,
+        )
+        return [Event(*record) for record in found]
+
+    async def version(self, space: str, key: str, version: int) -> Event | None:
+        found = await self.fetch(
+            f"SELECT {EVENT_COLUMNS} FROM events e "
+            "WHERE space = ? AND key = ? AND version = ? AND version > 0",
+            (space, key, version),
+        )
+        return Event(*found[0]) if found else None
+
+    async def history(self, space: str, key: str, after: int, limit: int, max_bytes: int) -> Page:
+        source = "events e WHERE space = ? AND key = ? AND version > ? ORDER BY version"
+        return await self.page(source, (space, key, after), limit, max_bytes)
+
+    async def entries(self, space: str, keys: KeyRange, limit: int, max_bytes: int) -> Page:
+        source = (
+            "entries n JOIN events e ON e.revision = n.revision "
+            "WHERE n.space = ? AND n.key >= ? AND n.key < ? ORDER BY n.key"
+        )
+        return await self.page(source, (space, *keys), limit, max_bytes)
+
+    async def changes(
+        self, space: str, keys: KeyRange, after: int, through: int, limit: int, max_bytes: int
+    ) -> Page:
+        source = (
+            "events e WHERE revision > ? AND revision <= ? AND version > 0 "
+            "AND space = ? AND key >= ? AND key < ? ORDER BY revision"
+        )
+        return await self.page(source, (after, through, space, *keys), limit, max_bytes)
+
+    async def log(self, after: int, limit: int, max_bytes: int) -> Page:
+        """Every record of every space, in order."""
+        return await self.page("events e WHERE revision > ? ORDER BY revision", (after,), limit, max_bytes)
+
+    async def rows(self, keys: Collection[str]) -> list[Row]:
+        found = await self.fetch_each(
+            "SELECT key, value, expires, due FROM side_rows WHERE key = ?", [(key,) for key in keys]
+        )
+        return [Row(*record) for record in found]
+
+    async def scan_rows(self, keys: KeyRange, limit: int) -> list[Row]:
+        found = await self.fetch(
+            "SELECT key, value, expires, due FROM side_rows WHERE key >= ? AND key < ? ORDER BY key LIMIT ?",
+            (*keys, limit),
+        )
+        return [Row(*record) for record in found]
+
+    async def next_alarms(self, limit: int) -> list[tuple[str, float]]:
+        found = await self.fetch(
+            "SELECT key, due FROM side_rows WHERE due IS NOT NULL ORDER BY due LIMIT ?", (limit,)
+        )
+        return [(key, due) for key, due in found]
+
+    async def expired_rows(self, now: float, limit: int) -> list[str]:
+        found = await self.fetch("SELECT key FROM side_rows WHERE expires <= ? LIMIT ?", (now, limit))
+        return [key for (key,) in found]
+
+
+class Lock(Queries):
+    """The right to append, which one node holds at a time. Its reads see everything committed."""
+
+    @abstractmethod
+    async def execute_each(self, sql: str, parameters: Collection[Parameters]) -> None:
+        """Run a statement once for each set of parameters, as part of the coming commit."""
+
+    @abstractmethod
+    async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
+        """Append the events and set or drop the rows, all or nothing. Return once that is durable."""
+
+
+class Store(Queries):
+    shared: bool
+    """Whether other nodes append too."""
+
+    @abstractmethod
+    def lock(self) -> AbstractAsyncContextManager[Lock]:
+        """Leaving the block without a commit changes nothing."""
+
+    @abstractmethod
+    async def scan(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
+        """Run a query that may take long, without holding up anything else."""
+
+    @abstractmethod
+    async def follow(self, appended: Callable[[], object]) -> None:
+        """Call ``appended`` whenever another node may have appended, until cancelled."""
+
+    @abstractmethod
+    async def close(self) -> None: ...

@@ -1,0 +1,205 @@
+"""The default store: one SQLite file, written by one server."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import apsw
+import filelock
+from msgspec.structs import astuple
+
+from blackboard.errors import Problem
+from blackboard.store.base import (
+    EVENT_COLUMNS,
+    FORMAT_VERSION,
+    Lock,
+    Parameters,
+    Queries,
+    Record,
+    Store,
+    StoreUnavailable,
+    check_format,
+)
+from blackboard.store.records import Event, Page, Row
+
+T = TypeVar("T")
+
+DATABASE_FILE = "board.sqlite"
+
+# The value comes last in an event, so that reading the other columns never walks a large value's pages.
+SCHEMA = """
+CREATE TABLE events (
+    revision INTEGER PRIMARY KEY, space TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL,
+    type TEXT NOT NULL, actor TEXT NOT NULL, principal TEXT NOT NULL, model TEXT, action TEXT NOT NULL,
+    trace_id TEXT NOT NULL, time REAL NOT NULL, audience TEXT, details BLOB,
+    salt BLOB NOT NULL, digest BLOB NOT NULL, hash BLOB NOT NULL, value BLOB
+);
+CREATE INDEX events_by_key ON events (space, key, version);
+CREATE INDEX events_by_trace ON events (trace_id);
+
+CREATE TABLE entries (
+    space TEXT NOT NULL, key TEXT NOT NULL, revision INTEGER NOT NULL, PRIMARY KEY (space, key)
+) WITHOUT ROWID;
+CREATE TRIGGER entry_written AFTER INSERT ON events WHEN new.version > 0 AND new.value IS NOT NULL BEGIN
+    INSERT OR REPLACE INTO entries VALUES (new.space, new.key, new.revision);
+END;
+CREATE TRIGGER entry_deleted AFTER INSERT ON events WHEN new.version > 0 AND new.value IS NULL BEGIN
+    DELETE FROM entries WHERE space = new.space AND key = new.key;
+END;
+
+CREATE TABLE side_rows (key TEXT PRIMARY KEY, expires REAL, due REAL, value BLOB NOT NULL) WITHOUT ROWID;
+CREATE INDEX side_rows_by_expiry ON side_rows (expires) WHERE expires IS NOT NULL;
+CREATE INDEX side_rows_by_due ON side_rows (due) WHERE due IS NOT NULL;
+"""
+
+_APPEND = f"INSERT INTO events VALUES ({', '.join('?' * len(Event.__struct_fields__))})"
+_SET_ROW = "INSERT OR REPLACE INTO side_rows (key, value, expires, due) VALUES (?, ?, ?, ?)"
+_DROP_ROW = "DELETE FROM side_rows WHERE key = ?"
+
+
+def _connect(path: Path) -> apsw.Connection:
+    connection = apsw.Connection(str(path))
+    connection.set_busy_timeout(5000)
+    connection.pragma("journal_mode", "wal")
+    # Both are needed for a commit to outlast a power cut; the second matters on macOS alone.
+    connection.pragma("synchronous", "full")
+    connection.pragma("fullfsync", True)
+    return connection
+
+
+def _select(connection: apsw.Connection, sql: str, parameters: Parameters) -> Sequence[Record]:
+    try:
+        return connection.execute(sql, parameters).fetchall()
+    except apsw.Error as error:
+        raise StoreUnavailable(str(error)) from error
+
+
+def _page(
+    connection: apsw.Connection, source: str, parameters: Parameters, limit: int, max_bytes: int
+) -> Page:
+    events: list[Event] = []
+    cursor = connection.cursor()
+    try:
+        for record in cursor.execute(f"SELECT {EVENT_COLUMNS} FROM {source}", parameters):
+            if len(events) == limit or max_bytes <= 0:
+                return Page(events, more=True)
+            events.append(Event(*record))
+            max_bytes -= len(record[-1] or b"")
+    except apsw.Error as error:
+        raise StoreUnavailable(str(error)) from error
+    finally:
+        cursor.close(force=True)
+    return Page(events, more=False)
+
+
+class _Connected(Queries):
+    """Indexed reads run on the event loop: they take less time than handing them to a thread would."""
+
+    connection: apsw.Connection
+
+    async def fetch(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
+        return _select(self.connection, sql, parameters)
+
+    async def fetch_each(self, sql: str, parameters: Collection[Parameters]) -> Sequence[Record]:
+        try:
+            return self.connection.executemany(sql, parameters).fetchall()
+        except apsw.Error as error:
+            raise StoreUnavailable(str(error)) from error
+
+    async def page(self, source: str, parameters: Parameters, limit: int, max_bytes: int) -> Page:
+        return _page(self.connection, source, parameters, limit, max_bytes)
+
+
+class _Writer(_Connected, Lock):
+    def __init__(self, path: Path) -> None:
+        self.connection = _connect(path)
+        self.connection.pragma("cache_size", -16_000)
+        self.connection.pragma("wal_autocheckpoint", 4000)
+        self.thread = ThreadPoolExecutor(1, "commit")
+
+    async def execute_each(self, sql: str, parameters: Collection[Parameters]) -> None:
+        if parameters:
+            await self.fetch_each(sql, parameters)
+
+    async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
+        await self.execute_each(_APPEND, [astuple(event) for event in events])
+        await self.execute_each(_SET_ROW, [astuple(row) for row in rows.values() if row is not None])
+        await self.execute_each(_DROP_ROW, [(key,) for key, row in rows.items() if row is None])
+        await asyncio.get_running_loop().run_in_executor(self.thread, _select, self.connection, "COMMIT", ())
+
+
+class SqliteStore(_Connected, Store):
+    shared = False
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path = folder / DATABASE_FILE
+        self._folder_lock = filelock.FileLock(folder / "server.lock", thread_local=False)
+        try:
+            self._folder_lock.acquire(blocking=False)
+        except filelock.Timeout as error:
+            raise Problem(
+                409,
+                "folder_in_use",
+                f"Another server is already using the data folder {folder}. "
+                "Stop it, reach it with --url, or name another folder with --data.",
+            ) from error
+        try:
+            # SQLite gives its journal the mode of this file, so nothing is readable by other users.
+            self.path.touch(mode=0o600)
+            self._writer = _Writer(self.path)
+            self._migrate(self._writer.connection)
+            self.connection = _connect(self.path)
+        except apsw.Error as error:
+            self._folder_lock.release()
+            raise Problem(
+                500, "store_damaged", f"Cannot open {self.path}: {error}. If it is damaged, restore a backup."
+            ) from error
+        self._scanners = ThreadPoolExecutor(2, "scan")
+        self._scanning = threading.local()
+        self._scan_connections: list[apsw.Connection] = []
+
+    @staticmethod
+    def _migrate(connection: apsw.Connection) -> None:
+        with connection:
+            if connection.pragma("user_version") == 0:
+                connection.execute(SCHEMA)
+                connection.pragma("user_version", FORMAT_VERSION)
+        check_format(connection.pragma("user_version"))
+
+    @asynccontextmanager
+    async def lock(self) -> AsyncIterator[Lock]:
+        await self._writer.fetch("BEGIN IMMEDIATE")
+        try:
+            yield self._writer
+        finally:
+            if self._writer.connection.in_transaction:
+                await self._writer.fetch("ROLLBACK")
+
+    async def in_thread(self, work: Callable[[apsw.Connection], T]) -> T:
+        """Run long reading on a connection of its own, away from the event loop."""
+
+        def run() -> T:
+            if not hasattr(self._scanning, "connection"):
+                self._scanning.connection = _connect(self.path)
+                self._scan_connections.append(self._scanning.connection)
+            return work(self._scanning.connection)
+
+        return await asyncio.get_running_loop().run_in_executor(self._scanners, run)
+
+    async def scan(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
+        return await self.in_thread(lambda connection: _select(connection, sql, parameters))
+
+    async def follow(self, appended: Callable[[], object]) -> None:
+        """Nobody else appends to this file."""
+
+    async def close(self) -> None:
+        self._scanners.shutdown()
+        self._writer.thread.shutdown()
+        for connection in (*self._scan_connections, self.connection, self._writer.connection):
+            connection.close()
+        self._folder_lock.release()
