@@ -71,7 +71,9 @@ class Gate:
             epoch = self.epoch
             id, hash = fingerprint(secret)
             token = await find_token(self._board, id)
-            caller = await caller_for(self._board, token if token and hmac.compare_digest(token.hash, hash) else None)
+            caller = await caller_for(
+                self._board, token if token and hmac.compare_digest(token.hash, hash) else None
+            )
             if epoch == self.epoch:
                 break
         if len(self._callers) >= _MAX_REMEMBERED:

@@ -69,7 +69,9 @@ async def claim_agent(tx: Transaction, name: str, weighed: Container[str]) -> No
         return
     if agent and agent.people:
         raise Problem(
-            403, "agent_of_another", f"The name {name} is someone else's. Ask them to share it, or pick another."
+            403,
+            "agent_of_another",
+            f"The name {name} is someone else's. Ask them to share it, or pick another.",
         )
     if (name in weighed or (agent and agent.installed)) and not caller.admin:
         raise Problem(

@@ -26,7 +26,9 @@ def space_key(name: str) -> str:
 
 def not_a_member(space: str) -> Problem:
     """The same whether or not the space exists."""
-    return Problem(403, "not_a_member", f"This token has no access to a space {space}. Ask the space's owner.")
+    return Problem(
+        403, "not_a_member", f"This token has no access to a space {space}. Ask the space's owner."
+    )
 
 
 async def find_space(view: View, name: str) -> Space | None:
@@ -59,5 +61,7 @@ async def set_members(tx: Transaction, space: Space, members: Iterable[str]) -> 
     for person in set(space.members) - wanted:
         tx.drop_row(f"member/{person}/{space.name}")
     changed = Space(space.name, space.owner, sorted(wanted))
-    await tx.put(SYSTEM, space_key(space.name), changed, type="space.changed" if space.members else "space.created")
+    await tx.put(
+        SYSTEM, space_key(space.name), changed, type="space.changed" if space.members else "space.created"
+    )
     return changed

@@ -23,7 +23,9 @@ async def revision_of(board: Replica, cursor: str | None) -> int:
         return 0
     if not (parts := _CURSOR.fullmatch(cursor)):
         raise Problem(
-            400, "bad_cursor", "That is not a cursor. Pass one that the server gave you, or 0 for the beginning."
+            400,
+            "bad_cursor",
+            "That is not a cursor. Pass one that the server gave you, or 0 for the beginning.",
         )
     revision = int(parts[1])
     if revision > board.head.revision or cursor != await cursor_at(board, revision):

@@ -81,7 +81,9 @@ async def delete_entry(
     tx: Transaction, space: str, key: str, guard: Guard, inputs: tuple[Reference, ...] = ()
 ) -> Event | None:
     check_guard(tx.origin.caller, key, await tx.get(space, key), guard)
-    return await tx.delete(space, key, type="entry.deleted", details=Details(inputs=inputs) if inputs else None)
+    return await tx.delete(
+        space, key, type="entry.deleted", details=Details(inputs=inputs) if inputs else None
+    )
 
 
 async def expire_entry(tx: Transaction, space: str, key: str, version: int) -> None:

@@ -56,10 +56,12 @@ async def held(tx: Transaction, id: str) -> Lease:
         raise Problem(
             409,
             "lease_lost",
-            "This lease has run out or has ended, and someone else may hold the work. Drop it and take again.",
+            "This lease has run out or ended, and someone else may hold the work. Take again.",
         )
     lease = msgspec.json.decode(row.value, type=Lease)
     caller = tx.origin.caller
-    if (lease.actor, lease.principal) != (caller.actor, caller.principal) or not caller.may_enter(lease.space):
+    if (lease.actor, lease.principal) != (caller.actor, caller.principal) or not caller.may_enter(
+        lease.space
+    ):
         raise Problem(403, "not_holder", "This lease is held by someone else.")
     return lease

@@ -62,10 +62,10 @@ def check_value(json: bytes, settings: Settings) -> None:
 async def spend(tx: Transaction, counter: str, *, burst: int, per_minute: float, what: str) -> None:
     """Take one from a rate limit that all nodes share and a restart keeps, or refuse with 429.
 
-    The row holds only the time at which the allowance is whole again, and expires then.
+    ``counter`` is the key of a row that expires when the allowance is whole again.
     """
     interval = 60 / per_minute
-    row = await tx.row(f"rate/{counter}")
+    row = await tx.row(counter)
     # The cap keeps a clock that was set back from locking anyone out for longer than a full allowance.
     owed = min(row.expires - tx.now, burst * interval) if row and row.expires else 0
     early = owed - (burst - 1) * interval
@@ -74,7 +74,7 @@ async def spend(tx: Transaction, counter: str, *, burst: int, per_minute: float,
         raise Problem(
             429,
             "rate_limited",
-            f"The limit on {what} is {burst} at once, then {per_minute:g} a minute. Try again in {seconds} s.",
+            f"The limit on {what} is {burst} at once, then {per_minute:g} a minute. Wait {seconds} s.",
             retry_after=seconds,
         )
-    tx.set_row(f"rate/{counter}", expires=tx.now + owed + interval)
+    tx.set_row(counter, expires=tx.now + owed + interval)

@@ -164,7 +164,9 @@ class Replica(View):
             if self._tail.holds(after + 1):
                 window = self._tail.starting_at(after + 1, _SCAN_WINDOW)
                 through = window[-1].revision
-                candidates = [e for e in window if e.version and e.space == space and e.key.startswith(prefix)]
+                candidates = [
+                    e for e in window if e.version and e.space == space and e.key.startswith(prefix)
+                ]
             else:
                 through = min(after + _SCAN_WINDOW, head)
                 candidates, more = await self.store.changes(

@@ -11,6 +11,11 @@ from blackboard.store import Event
 Version = Annotated[int, Meta(ge=0, le=2**53)]
 
 
+def null() -> Raw:
+    """The default of a field that holds JSON text. A JSON Schema can be drawn only if that is a factory."""
+    return Raw(b"null")
+
+
 class Reference(Struct, frozen=True, forbid_unknown_fields=True):
     """One version of an entry."""
 

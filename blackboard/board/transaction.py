@@ -126,7 +126,9 @@ class Transaction(View):
         version = previous.version + 1 if previous else 1
         return self._append(space, key, version, type, _json(value), readers, details)
 
-    async def delete(self, space: str, key: str, *, type: str, details: Details | None = None) -> Event | None:
+    async def delete(
+        self, space: str, key: str, *, type: str, details: Details | None = None
+    ) -> Event | None:
         """Delete a key if it exists. Whoever could read the entry sees it go."""
         previous = await self.get(space, key)
         if previous is None:

@@ -52,7 +52,9 @@ class Alarms:
     def _wake_at(self, due: float) -> None:
         if due < min(self._next, self._board.now + 2 * _LOOK_SECONDS):
             self._next = due
-            self._scheduler.add_job(self._wake, "date", run_date=moment(due), id="alarm", replace_existing=True)
+            self._scheduler.add_job(
+                self._wake, "date", run_date=moment(due), id="alarm", replace_existing=True
+            )
 
     async def _wake(self) -> None:
         self._woken.set()
@@ -64,7 +66,10 @@ class Alarms:
                 self._wake_at(alarms[0][1])
                 return
             await asyncio.gather(
-                *(self._board.write(Origin.of_server("alarm"), partial(self._once, key), rows=[key]) for key in due)
+                *(
+                    self._board.write(Origin.of_server("alarm"), partial(self._once, key), rows=[key])
+                    for key in due
+                )
             )
 
     async def _once(self, key: str, tx: Transaction) -> None:

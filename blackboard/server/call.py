@@ -45,7 +45,9 @@ class Call:
         self._epoch = node.gate.epoch
         self._deadline = 0.0
 
-    def write(self, work: Work[T], keys: Collection[Address] = (), rows: Collection[str] = ()) -> Awaitable[T]:
+    def write(
+        self, work: Work[T], keys: Collection[Address] = (), rows: Collection[str] = ()
+    ) -> Awaitable[T]:
         """Commit the operation's write. What ``work`` returns is the answer that a repeat will get."""
         once = self.once
         if once is None:

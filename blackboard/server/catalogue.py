@@ -167,7 +167,14 @@ class Feature:
 
         def declare(handler: Handler) -> Handler:
             self.operations[name] = Operation(
-                route, handler, name=name, tag=self.title, who=who, action=action, secret=secret, versioned=versioned
+                route,
+                handler,
+                name=name,
+                tag=self.title,
+                who=who,
+                action=action,
+                secret=secret,
+                versioned=versioned,
             )
             return handler
 

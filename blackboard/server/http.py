@@ -50,15 +50,19 @@ def trace_of(request: web.BaseRequest) -> str:
 async def read_body(request: web.BaseRequest, max_bytes: int) -> bytes:
     if "Content-Encoding" in request.headers and request.headers["Content-Encoding"] != "identity":
         raise Problem(415, "compressed_body", "Send the body uncompressed.")
-    content, chunks, size = request.content, [], 0
+    content = request.content
     if content.is_eof() and content.total_bytes <= max_bytes:
         return content.read_nowait()
+    chunks: list[bytes] = []
+    size = 0
     while (request.content_length or size) <= max_bytes:
         if not (chunk := await content.readany()):
             return b"".join(chunks)
         chunks.append(chunk)
         size += len(chunk)
-    raise Problem(413, "request_too_large", f"A request may be {max_bytes} bytes at most (max_request_bytes).")
+    raise Problem(
+        413, "request_too_large", f"A request may be {max_bytes} bytes at most (max_request_bytes)."
+    )
 
 
 def _query(text: str) -> dict[str, str]:
@@ -103,7 +107,9 @@ class Http:
             raise
         except Exception:
             log.exception("%s %r failed", request.method, path)
-            return problem_response(Problem(500, "internal_error", "The server failed. Its log has the cause."))
+            return problem_response(
+                Problem(500, "internal_error", "The server failed. Its log has the cause.")
+            )
 
     async def _operate(
         self, operation: Operation, request: web.BaseRequest, parameters: dict[str, str]

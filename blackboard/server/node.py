@@ -107,7 +107,9 @@ class Node:
         """Call an operation from inside the server, with the same checks as over HTTP."""
         operation = self.catalogue.operations[name]
         call = Call(self, Origin(caller, name, trace_id or new_trace_id(), model))
-        return await self.run(operation, call, parameters or {}, b"" if body is None else msgspec.json.encode(body))
+        return await self.run(
+            operation, call, parameters or {}, b"" if body is None else msgspec.json.encode(body)
+        )
 
     async def run(self, operation: Operation, call: Call, parameters: Mapping[str, Any], body: bytes) -> Any:
         space = None

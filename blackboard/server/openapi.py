@@ -67,7 +67,10 @@ def _describe(operation: Operation, schemas: dict[Any, Json]) -> Json:
     if operation.answer_type is NoneType or NoneType in get_args(operation.answer_type):
         responses["204"] = {"description": "Nothing to return."}
     if (answer := _json_answer(operation)) is not None:
-        responses["200"] = {"description": "Done.", "content": {"application/json": {"schema": schemas[answer]}}}
+        responses["200"] = {
+            "description": "Done.",
+            "content": {"application/json": {"schema": schemas[answer]}},
+        }
     elif operation.answer_type is not NoneType:
         responses["200"] = {"description": "The content.", "content": {"*/*": {}}}
     parameters = msgspec.json.schema(operation.parameters_type)["$defs"]

@@ -28,7 +28,9 @@ class Once:
     """One caller's Idempotency-Key, and the request that it came with."""
 
     def __init__(self, caller: Caller, key: str, request: bytes, secret: bool) -> None:
-        self.row = f"{ROWS}{caller.principal}/{caller.actor}/{sha256(key.encode(errors='replace')).hexdigest()}"
+        self.row = (
+            f"{ROWS}{caller.principal}/{caller.actor}/{sha256(key.encode(errors='replace')).hexdigest()}"
+        )
         self._fingerprint = sha256(request).hexdigest()
         self._secret = secret
 
@@ -39,7 +41,9 @@ class Once:
         first = msgspec.json.decode(row.value, type=FirstAnswer)
         if first.fingerprint != self._fingerprint:
             raise Problem(
-                422, "idempotency_key_reused", "This Idempotency-Key came with another request. Use a new key."
+                422,
+                "idempotency_key_reused",
+                "This Idempotency-Key came with another request. Use a new key.",
             )
         if first.secret:
             raise Problem(

@@ -31,7 +31,9 @@ def _listen(host: str, port: int) -> tuple[socket.socket, str]:
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
         raise Problem(
-            409, "cannot_listen", f"Cannot listen on {host} port {port}: {error.strerror}. Try another --port."
+            409,
+            "cannot_listen",
+            f"Cannot listen on {host} port {port}: {error.strerror}. Try another --port.",
         ) from error
     near = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return listener, f"http://{f'[{near}]' if ':' in near else near}:{listener.getsockname()[1]}"
@@ -60,7 +62,9 @@ async def running(options: Options) -> AsyncIterator[Node]:
         node.spawn(Alarms(board, ring).run())
         node.spawn(store.follow(lambda: node.spawn(board.sync())))
 
-        server = web.Server(Http(node).handle, handler_cancellation=True, access_log=None, auto_decompress=False)
+        server = web.Server(
+            Http(node).handle, handler_cancellation=True, access_log=None, auto_decompress=False
+        )
         runner = web.ServerRunner(server, shutdown_timeout=_DRAIN_SECONDS)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

@@ -1,5 +1,6 @@
 """People, spaces and tokens."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -88,6 +89,31 @@ class Spaces(Struct):
 async def list_spaces(call: Call) -> Spaces:
     """List the spaces that this token may enter."""
     return Spaces(await _visible_spaces(call))
+
+
+async def _change_members(call: Call, name: str, change: Callable[[list[str]], list[str]]) -> Space:
+    async def work(tx: Transaction) -> Space:
+        space = await spaces.require_space(tx, name)
+        if not (call.caller.admin or call.caller.actor == space.owner):
+            raise Problem(403, "owner_only", f"Only {space.owner}, who owns {name}, changes its members.")
+        members = change(space.members)
+        if space.owner not in members:
+            raise Problem(409, "owner_stays", f"{space.owner} owns {name}, and so stays a member.")
+        return await spaces.set_members(tx, space, members)
+
+    return await call.write(work)
+
+
+@feature.operation("PUT S/members/{person}", "members.add", who=Who.PERSON)
+async def add_member(call: Call, space: str, person: Name) -> Space:
+    """Let a person into a space that you own."""
+    return await _change_members(call, space, lambda members: [*members, person])
+
+
+@feature.operation("DELETE S/members/{person}", "members.remove", who=Who.PERSON)
+async def remove_member(call: Call, space: str, person: Name) -> Space:
+    """Take a person, and so their agents, out of a space that you own."""
+    return await _change_members(call, space, lambda members: [name for name in members if name != person])
 
 
 class NewToken(Body):

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, field
 
 from blackboard.board import Entry, Event, Reference, Transaction
 from blackboard.board.cursors import cursor_at
@@ -84,7 +84,9 @@ async def put_entry(
 async def get_entry(call: Call, space: str, key: str, version: Version | None = None) -> Entry:
     """Read an entry, or one of its earlier versions."""
     check_covered(call.caller, key, call.node.settings)
-    event = await (call.board.latest(space, key) if version is None else call.board.version(space, key, version))
+    event = await (
+        call.board.latest(space, key) if version is None else call.board.version(space, key, version)
+    )
     if event and event.value is not None and (shown := await call.show((event,))):
         return shown[0]
     raise _not_found(key, version)
@@ -190,7 +192,7 @@ async def read_entries(call: Call, space: str, body: Keys) -> Found:
 
 class Write(Body):
     key: str
-    value: Raw = Raw()
+    value: Raw = field(default_factory=Raw)
     delete: bool = False
     if_version: Version | Literal["*"] | None = None
     """Needed to change an entry, unless `checks` names its version."""
@@ -229,14 +231,18 @@ async def transact(call: Call, space: str, body: Txn) -> Committed:
     async def work(tx: Transaction) -> Committed:
         for check in body.checks:
             current = await tx.get(space, check.key)
-            check_guard(caller, check.key, current if current and caller.in_audience(current) else None, check.version)
+            check_guard(
+                caller, check.key, current if current and caller.in_audience(current) else None, check.version
+            )
         events: list[Event] = []
         for write in body.writes:
             guard = checked.get(write.key) if write.if_version is None else write.if_version
             # The checks are recorded once, on the first event: the others share its trace.
             rests_on = () if events else inputs
             if not write.delete:
-                events.append(await write_entry(tx, space, write.key, values[write.key], guard, write.ttl, rests_on))
+                events.append(
+                    await write_entry(tx, space, write.key, values[write.key], guard, write.ttl, rests_on)
+                )
             elif event := await delete_entry(tx, space, write.key, guard, rests_on):
                 events.append(event)
         return Committed([_written(event) for event in events], tx.next_revision - 1)

@@ -4,12 +4,12 @@ from datetime import datetime
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, field
 
 from blackboard.board import Origin, Transaction, leases
 from blackboard.board.leases import Ending, Lease
 from blackboard.board.limits import check_value
-from blackboard.board.shapes import moment
+from blackboard.board.shapes import moment, null
 from blackboard.server.call import Body, Call, Seconds
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
@@ -33,7 +33,7 @@ async def _end(call: Call, id: str, ending: Ending) -> Ended:
 
 
 class Ack(Body):
-    result: Raw = Raw(b"null")
+    result: Raw = field(default_factory=null)
 
 
 @feature.operation("POST /v1/leases/{id}/ack", "leases.ack", action="take")

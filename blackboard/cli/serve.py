@@ -1,0 +1,68 @@
+"""``blackboard serve``."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from blackboard.access.admin import TOKEN_FILE
+from blackboard.arbiter import read_layer
+from blackboard.cli.options import data_option, say
+from blackboard.server.node import Options
+from blackboard.server.running import running
+from blackboard.settings import read_settings
+
+if sys.platform == "win32":
+    from asyncio import run
+else:
+    from uvloop import run
+
+
+async def _serve(options: Options) -> None:
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    async with running(options) as node:
+        say(f"Blackboard is serving on {node.url}")
+        if node.admin_token and not options.admin_token:
+            say(f"The admin token is in {options.data / TOKEN_FILE}")
+        await stop.wait()
+
+
+@click.command("serve")
+@data_option
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8750, show_default=True, help="0 picks a free one."
+)
+@click.option("--public-url", metavar="URL", help="The address that others reach it at, for links.")
+@click.option("--rules", metavar="FILE", help="A rule file, laid over the shipped defaults.")
+@click.option("--no-agents", is_flag=True, help="Do not run the installed agents here.")
+@click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="Change a limit or default.")
+def serve_command(
+    data: Path,
+    host: str,
+    port: int,
+    public_url: str | None,
+    rules: str | None,
+    no_agents: bool,
+    settings: tuple[str, ...],
+) -> None:
+    """Run the server until Ctrl-C or SIGTERM."""
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    options = Options(
+        data=data,
+        host=host,
+        port=port,
+        public_url=public_url,
+        rules=read_layer(rules) if rules else None,
+        agents=not no_agents,
+        # Taken out of the environment, so that no child process inherits it.
+        admin_token=os.environ.pop("BLACKBOARD_ADMIN_TOKEN", None) or None,
+        settings=read_settings(dict(setting.partition("=")[::2] for setting in settings)),
+    )
+    run(_serve(options))

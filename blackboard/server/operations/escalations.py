@@ -1,0 +1,76 @@
+"""A person's inbox, and their rulings."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from blackboard.arbiter import Answer
+from blackboard.board import Transaction
+from blackboard.board.watches import EVERY_SPACE
+from blackboard.server.call import Body, Call, Limit, Wait
+from blackboard.server.catalogue import Feature, Who
+from blackboard.sessions import escalations, opinions
+from blackboard.sessions.escalations import ESCALATIONS, Escalation
+from blackboard.sessions.opinions import Opinion
+from blackboard.sessions.questions import find_question
+
+feature = Feature("Escalations")
+
+
+class EscalationView(Escalation, kw_only=True):
+    """An escalation with each side's reasons and evidence."""
+
+    opinions: list[Opinion] = []
+    weights: dict[str, float] = {}
+    support: dict[str, float] = {}
+
+
+async def _view(call: Call, escalation: Escalation) -> EscalationView:
+    view = EscalationView(**msgspec.structs.asdict(escalation))
+    if escalation.kind == "question":
+        question = await find_question(call.board, call.caller, escalation.space, escalation.question)
+        view.opinions = opinions.visible(call.caller, await opinions.filled_slots(call.board, question))
+        if question.verdict:
+            view.weights, view.support = question.verdict.weights, question.verdict.support
+    return view
+
+
+class Inbox(Struct):
+    escalations: list[EscalationView]
+    total: int
+
+
+@feature.operation("GET /v1/escalations", "escalations.list", who=Who.PERSON)
+async def list_escalations(call: Call, wait: Wait = 0, limit: Limit = 1000) -> Inbox:
+    """List what waits for you to rule on it, most urgent first."""
+
+    async def look() -> list[Escalation] | None:
+        return await escalations.inbox(call.board, call.caller) or None
+
+    watch = call.board.watch(EVERY_SPACE, ESCALATIONS, wanted=call.caller.in_audience)
+    waiting = await call.until(look, watch, wait) or []
+    return Inbox([await _view(call, escalation) for escalation in waiting[:limit]], len(waiting))
+
+
+@feature.operation("GET /v1/escalations/{id}", "escalations.get", who=Who.PERSON)
+async def get_escalation(call: Call, id: str) -> EscalationView:
+    """Read one escalation, open or not."""
+    return await _view(call, await escalations.find_escalation(call.board, call.caller, id))
+
+
+class NewRuling(Body):
+    answer: Answer
+    reason: Annotated[str, Meta(max_length=20_000)] = ""
+
+
+@feature.operation("POST /v1/escalations/{id}/ruling", "escalations.rule", who=Who.PERSON)
+async def rule(call: Call, id: str, body: NewRuling) -> Escalation:
+    """Rule on an escalation that was sent to you or to someone whose deputy you are."""
+
+    async def work(tx: Transaction) -> Escalation:
+        escalation = await escalations.rule(tx, id, body.answer, body.reason)
+        await call.node.catalogue.rulings[escalation.kind](call.node, tx, escalation)
+        return escalation
+
+    return await call.write(work)

@@ -1,0 +1,126 @@
+"""Opinions: one rate-limited slot for each seat on a question."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from blackboard.arbiter import Answer, Vote
+from blackboard.board import Caller, Details, Event, Transaction, View, agent_of
+from blackboard.board.limits import spend
+from blackboard.board.view import value_of
+from blackboard.errors import Problem
+from blackboard.sessions.answers import check_answer
+from blackboard.sessions.evidence import Citations, Evidence, not_grounded, references
+from blackboard.sessions.questions import Question
+
+OPINIONS = "_opinions/"
+
+
+class NewOpinion(Struct, kw_only=True, forbid_unknown_fields=True):
+    """`answer: null` abstains."""
+
+    answer: Answer | None
+    confidence: Annotated[float, Meta(ge=0, le=1)] | None = None
+    rationale: Annotated[str, Meta(max_length=20_000)] = ""
+    evidence: Citations = []
+    model: Annotated[str, Meta(pattern=r"^[^\x00]{0,200}$", description="The model or method.")] | None = None
+    veto: bool = False
+
+
+class Opinion(Struct, kw_only=True):
+    question: str
+    agent: str
+    person: str
+    answer: Answer | None
+    confidence: float | None
+    rationale: str
+    evidence: list[Evidence]
+    model: str | None
+    veto: bool
+
+    @property
+    def vote(self) -> Vote:
+        return Vote(self.agent, self.answer, self.confidence, self.veto, self.model)
+
+
+def slot(question: Question, agent: str) -> str:
+    return f"{OPINIONS}{question.id}/{agent}"
+
+
+def check_opinion(caller: Caller, question: Question, new: NewOpinion) -> None:
+    if question.seat_of(caller) is None:
+        raise Problem(403, "not_on_panel", f"You are not on the panel of {question.id}.")
+    if question.state != "open":
+        raise Problem(409, "question_closed", f"{question.id} is already {question.state}.")
+    if new.answer is not None:
+        check_answer(new.answer, question.options, question.range)
+    if caller.is_agent and not new.evidence and (new.answer is not None or new.veto):
+        raise not_grounded("An agent's opinion cites at least one entry. Add evidence, or abstain.")
+    if caller.is_agent and new.answer is not None and new.confidence is None:
+        raise Problem(422, "invalid_request", "Say how sure you are: give a confidence from 0 to 1.")
+
+
+def rate_rows(caller: Caller, space: str, id: str) -> tuple[str, str]:
+    return f"rate/opinions/{space}/{caller.actor}/{id}", f"rate/opinions/{space}/{caller.actor}"
+
+
+async def spend_opinion(tx: Transaction, space: str, id: str) -> None:
+    settings = tx.settings
+    on_question, in_space = rate_rows(tx.origin.caller, space, id)
+    burst, per_minute = settings.opinion_burst, settings.opinions_per_minute
+    await spend(tx, on_question, burst=burst, per_minute=per_minute, what="opinions on one question")
+    per_minute = settings.space_opinions_per_minute
+    await spend(tx, in_space, burst=per_minute, per_minute=per_minute, what="opinions in one space")
+
+
+async def give(tx: Transaction, question: Question, new: NewOpinion) -> Event:
+    """Fill the caller's slot. The evidence has been checked already."""
+    caller = tx.origin.caller
+    check_opinion(caller, question, new)
+    await spend_opinion(tx, question.space, question.id)
+    opinion = Opinion(
+        question=question.id,
+        agent=caller.actor,
+        person=caller.principal,
+        answer=new.answer,
+        confidence=new.confidence,
+        rationale=new.rationale,
+        evidence=new.evidence,
+        model=tx.origin.model,
+        veto=new.veto,
+    )
+    if seat := question.seat_of(caller):
+        tx.drop_row(question.work_row(seat))
+    return await tx.put(
+        question.space,
+        slot(question, caller.actor),
+        opinion,
+        type="opinion.given",
+        audience=[agent_of(caller.principal, caller.actor), caller.principal] if question.blind else None,
+        details=Details(inputs=references(new.evidence)),
+    )
+
+
+async def filled_slots(view: View, question: Question) -> list[Event]:
+    addresses = [(question.space, slot(question, agent)) for agent in question.panel]
+    await view.prefetch(addresses)
+    return [event for address in addresses if (event := await view.get(*address))]
+
+
+async def unseal(tx: Transaction, slots: Sequence[Event]) -> list[Event]:
+    """Widening an audience is a new event, so that no cursor misses what it could not see before."""
+    return [
+        event
+        if event.audience is None
+        else await tx.put(event.space, event.key, event.value, type="opinion.unsealed")
+        for event in slots
+    ]
+
+
+def visible(caller: Caller, slots: Sequence[Event]) -> list[Opinion]:
+    """The opinions that the caller may see, less what they quote from keys outside its prefixes."""
+    opinions = [value_of(event, Opinion) for event in slots if caller.in_audience(event)]
+    for opinion in opinions:
+        opinion.evidence = [item for item in opinion.evidence if caller.covers(item.key)]
+    return opinions

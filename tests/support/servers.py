@@ -1,0 +1,124 @@
+"""Real servers for tests: in this process, which is quick, or in one of their own, which can be killed."""
+
+import asyncio
+import os
+import sys
+from contextlib import AsyncExitStack
+
+from support.api import Api
+
+from blackboard.arbiter import Layer
+from blackboard.server.node import Options
+from blackboard.server.running import running
+from blackboard.settings import Settings
+
+ADMIN_TOKEN = "admin-token-for-tests"
+
+
+async def eventually(look, seconds=20):
+    """Wait for a condition that no long-poll tells of, and give its value."""
+    async with asyncio.timeout(seconds):
+        while True:
+            found = look()
+            if found := (await found if asyncio.iscoroutine(found) else found):
+                return found
+            await asyncio.sleep(0.01)
+
+
+class Server:
+    """A server on this test's event loop. It keeps its port and its data over a restart."""
+
+    def __init__(self, session, data, database=None, *, rules=None, agents=False, **settings):
+        self.options = Options(
+            data=data,
+            database=database,
+            port=0,
+            rules=Layer("rules.yaml", rules) if rules else None,
+            agents=agents,
+            admin_token=ADMIN_TOKEN,
+            settings=Settings(**settings),
+        )
+        self._session = session
+        self._stack = AsyncExitStack()
+
+    async def start(self):
+        self.node = await self._stack.enter_async_context(running(self.options))
+        self.url = self.node.url
+        self.options.port = int(self.url.rpartition(":")[2])
+        self.admin = Api(self._session, self.url, ADMIN_TOKEN)
+        return self
+
+    async def stop(self):
+        await self._stack.aclose()
+
+    async def restart(self):
+        await self.stop()
+        await self.start()
+
+    async def parked(self, count=1):
+        """Wait until that many long-polls are asleep."""
+        await eventually(lambda: len(self.node.board.watches) >= count)
+
+
+def clean_environment(**variables):
+    return {name: value for name, value in os.environ.items() if not name.startswith("BLACKBOARD_")} | {
+        "BLACKBOARD_EMBEDDER": "none",
+        **variables,
+    }
+
+
+async def command(*arguments, input=None, cwd=None, **variables):
+    """Run ``blackboard`` to its end. Gives the exit code, standard output and standard error."""
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "blackboard", *map(str, arguments)),
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        cwd=cwd,
+        env=clean_environment(**variables),
+    )
+    out, err = await process.communicate((input or "").encode())
+    return process.returncode, out.decode(), err.decode()
+
+
+class ServerProcess:
+    """``blackboard serve`` as a user runs it."""
+
+    def __init__(self, session, data, database=None, *arguments, agents=False, **variables):
+        self.data, self.port, self.process = data, 0, None
+        self.arguments = [*map(str, arguments), *([] if agents else ["--no-agents"])]
+        self.arguments += ["--database", database] if database else []
+        self._session, self._variables = session, variables
+
+    async def start(self):
+        self.process = await asyncio.create_subprocess_exec(
+            *(
+                sys.executable,
+                "-m",
+                "blackboard",
+                "serve",
+                "--data",
+                str(self.data),
+                "--port",
+                str(self.port),
+            ),
+            *self.arguments,
+            stdout=asyncio.subprocess.PIPE,
+            env=clean_environment(BLACKBOARD_ADMIN_TOKEN=ADMIN_TOKEN, **self._variables),
+        )
+        line = (await self.process.stdout.readline()).decode()
+        assert "serving on" in line, line
+        self.url = line.split()[-1]
+        self.port = int(self.url.rpartition(":")[2])
+        self.admin = Api(self._session, self.url, ADMIN_TOKEN)
+        return self
+
+    async def kill(self):
+        self.process.kill()
+        await self.process.wait()
+
+    async def stop(self):
+        if self.process and self.process.returncode is None:
+            self.process.terminate()
+            await self.process.wait()
