@@ -36,6 +36,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     audited_refusals: Annotated[
         int, _about("Refusals of one actor recorded in a minute; the rest are counted.")
     ] = 600
+    worker_patience: Annotated[float, _about("Seconds that a plugin may block its worker process.")] = 90
     opinion_burst: Annotated[int, _about("Opinions that an agent may give at once on a question.")] = 3
     opinions_per_minute: Annotated[int, _about("Opinions of an agent on a question after that.")] = 6
     space_opinions_per_minute: Annotated[int, _about("Opinions of an agent in a whole space.")] = 120

@@ -66,6 +66,12 @@ async def issue(tx: Transaction, grant: Grant, ttl: float | None = None, secret:
     return Issued(id, secret, grant.expires_at)
 
 
+async def prolong(tx: Transaction, token: Token, ttl: float) -> None:
+    token.grant.expires_at = moment(tx.now + ttl)
+    tx.set_row(f"token-expiry/{token.id}", due=tx.now + ttl)
+    await tx.put(SYSTEM, TOKENS + token.id, token, type="token.prolonged")
+
+
 async def revoke(tx: Transaction, token: Token, type: str = "token.revoked") -> None:
     await tx.delete(SYSTEM, TOKENS + token.id, type=type)
     tx.drop_row(f"token/{token.grant.person}/{token.id}")

@@ -12,6 +12,14 @@ from blackboard.errors import Problem
 # runs, which is what keeps --help and shell completion quick.
 COMMANDS = {
     "serve": ("serve", "Run the server."),
+    "plugins": ("plugins", "Write, install and enable agent plugins."),
+    "agents": ("agents", "Run and manage agents."),
+    "get": ("entries", "Print an entry."),
+    "put": ("entries", "Write an entry, or add a tuple."),
+    "delete": ("entries", "Delete an entry."),
+    "list": ("entries", "List entries."),
+    "watch": ("entries", "Print changes as they happen."),
+    "take": ("entries", "Take a tuple, and run a command on it."),
 }
 
 

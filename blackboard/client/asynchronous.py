@@ -21,7 +21,7 @@ POLL_SECONDS = 25.0
 
 
 def _if_match(version: Guard | None) -> dict[str, str]:
-    return {"If-Match": "*" if version == "*" else f'"{version}"'} if version else {}
+    return {"If-Match": "*" if version == "*" else f'"{version}"'} if version is not None else {}
 
 
 def _polls(wait: float | None) -> Iterable[float]:
@@ -45,7 +45,7 @@ class AsyncClient(Caller):
         try:
             return await self.get(key)
         except Problem as problem:
-            if problem.status == 404 and problem.code not in ("no_such_space", "bad_answer"):
+            if problem.code == "no_such_entry":
                 return None
             raise
 
@@ -59,8 +59,10 @@ class AsyncClient(Caller):
             "PUT", path, value, params=params, headers=_if_match(version), shape=Written
         )
 
-    async def delete(self, key: str, *, version: Guard) -> None:
-        await self.request("DELETE", self.path("entries", key), headers=_if_match(version))
+    async def delete(self, key: str, *, version: Guard | None) -> Written:
+        return await self.request(
+            "DELETE", self.path("entries", key), headers=_if_match(version), shape=Written
+        )
 
     async def update(self, key: str, change: Callable[[Any], object], *, default: object = None) -> Written:
         """Write ``change(value)``, starting again whenever someone else wrote first.
@@ -125,7 +127,7 @@ class AsyncClient(Caller):
 
     # Tuples
 
-    async def put_tuple(self, value: Mapping[str, object]) -> Json:
+    async def put_tuple(self, value: object) -> Json:
         return await self.request("POST", self.path("tuples"), {"value": value}, shape=Json)
 
     async def read_tuple(self, template: Mapping[str, object], *, wait: float | None = 0) -> Tuple | None:
@@ -155,7 +157,7 @@ class AsyncClient(Caller):
 
     # Questions
 
-    async def ask(self, id: str, text: str, *, panel: Sequence[str], **more: object) -> Json:
+    async def ask(self, /, id: str, text: str, *, panel: Sequence[str], **more: object) -> Json:
         """Open a question. ``more`` holds ``options`` or ``numeric``, and any other field of the API."""
         body = {"id": id, "text": text, "panel": panel, **more}
         return await self.request("POST", self.path("questions"), body, shape=Json)
@@ -172,6 +174,7 @@ class AsyncClient(Caller):
 
     async def opine(
         self,
+        /,
         question: str,
         answer: str | float | None,
         *,

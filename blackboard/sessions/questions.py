@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from blackboard.access.installed import summon
 from blackboard.access.names import Name
 from blackboard.access.people import find_agent, is_person
 from blackboard.access.spaces import require_space
@@ -39,6 +40,7 @@ class NewQuestion(Struct, kw_only=True, forbid_unknown_fields=True):
     deadline: Annotated[float, Meta(gt=0, le=365 * 86_400, description="Seconds from now.")] | None = None
     blind: bool = False
     about: Annotated[list[Reference], Meta(max_length=50, description="What the panel should read.")] = []
+    context: Annotated[dict[str, Any], Meta(description="Anything else that the panel needs.")] = {}
 
     def __post_init__(self) -> None:
         if self.numeric == bool(self.options):
@@ -61,6 +63,7 @@ class Question(Struct, kw_only=True):
     risk: str | None
     blind: bool
     about: list[Reference]
+    context: dict[str, Any] = {}
     panel: list[str]
     seats: list[Seat]
     asked_by: str
@@ -145,6 +148,7 @@ async def ask(tx: Transaction, rules: Rules, space: str, new: NewQuestion) -> Qu
         risk=new.risk,
         blind=new.blind,
         about=new.about,
+        context=new.context,
         panel=new.panel,
         seats=await _seat(tx, space, new.panel, caller.principal),
         asked_by=caller.actor,
@@ -157,6 +161,7 @@ async def ask(tx: Transaction, rules: Rules, space: str, new: NewQuestion) -> Qu
     tx.set_row(question.deadline_row, due=due)
     for seat in question.seats:
         tx.set_row(question.work_row(seat))
+        await summon(tx, seat.agent, seat.person, space)
     return question
 
 

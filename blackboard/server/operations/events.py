@@ -1,7 +1,9 @@
 """Watching: long-polls for events, and for an agent's work."""
 
+from hashlib import sha256
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from blackboard.board import Entry, Event
@@ -53,19 +55,30 @@ async def watch_events(
 class Work(Struct):
     work: list[Any]
     """Each item has a `kind` and a `space`."""
+    cursor: str
+
+
+def _work(items: list[Any]) -> Work:
+    return Work(items, sha256(msgspec.json.encode(items)).hexdigest()[:16])
 
 
 @feature.operation("GET /v1/work", "work.list", who=Who.AGENT)
-async def list_work(call: Call, wait: Wait = 0) -> Work:
-    """List what awaits you in any of your spaces, waiting for something if there is nothing yet."""
+async def list_work(call: Call, wait: Wait = 0, cursor: str | None = None) -> Work:
+    """List what awaits you in any of your spaces, waiting for something if there is nothing yet.
+
+    While you are busy with some of it, pass the last answer's `cursor` to wait until the list is different.
+    """
     sources = call.node.catalogue.work_sources
+    latest = _work([])
+    known = cursor or latest.cursor
 
     async def look() -> Work | None:
-        items = [item for source in sources.values() for item in await source(call)]
-        return Work(items) if items else None
+        nonlocal latest
+        latest = _work([item for source in sources.values() for item in await source(call)])
+        return None if latest.cursor == known else latest
 
     def concerns_caller(event: Event) -> bool:
         return call.caller.in_audience(event)
 
     watch = call.board.watch(EVERY_SPACE, *sources, wanted=concerns_caller)
-    return await call.until(look, watch, wait) or Work([])
+    return await call.until(look, watch, wait) or latest

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from blackboard.arbiter import authority_notice
 from blackboard.board import Caller, Transaction, View
+from blackboard.board.limits import check_value
 from blackboard.server.call import Call, Wait
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
@@ -41,6 +42,7 @@ async def view_of(view: View, caller: Caller, question: Question) -> QuestionVie
 @feature.operation("POST S/questions", "questions.ask", action="ask")
 async def ask(call: Call, space: str, body: NewQuestion) -> QuestionView:
     """Put a question to a panel of agents or people."""
+    check_value(msgspec.json.encode(body.context), call.node.settings)
     await check_evidence(
         call.board, call.caller, space, [Evidence(item.key, item.version) for item in body.about]
     )

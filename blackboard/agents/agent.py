@@ -1,0 +1,111 @@
+"""The base class of agents."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import msgspec
+from msgspec import Struct
+
+from blackboard.agents.job import Job
+from blackboard.client import Entry, Evidence, Problem
+
+Work = dict[str, Any]
+"""An item of ``GET /v1/work``, with at least ``kind``, ``space`` and ``id``."""
+
+# The question closed, or was withdrawn, while the agent thought.
+_TOO_LATE = (404, 409)
+
+
+class Question(Struct, kw_only=True):
+    id: str
+    text: str
+    options: list[str] = []
+    numeric: bool = False
+    domain: str | None = None
+    about: list[Evidence] = []
+    """The versions of entries that it concerns. In a review, the first is the document."""
+    context: dict[str, Any] = {}
+    """Whatever else the asker passed."""
+    work: Work = {}
+    """The whole item, as the server gave it."""
+
+
+class Opinion(Struct, omit_defaults=True):
+    """An answer needs evidence. An answer of None abstains, and needs none."""
+
+    answer: str | float | None
+    confidence: float
+    rationale: str
+    evidence: Sequence[Evidence] = ()
+    model: str | None = None
+    """The model or method behind it. The default is the job's model, if the agent opened it."""
+    veto: bool = False
+
+    @classmethod
+    def abstain(cls, reason: str) -> "Opinion":
+        return cls(None, 0, reason)
+
+
+class Agent:
+    """Say what the agent watches, and override what it does.
+
+    There is one object for each person and space that it works for, so what it keeps on ``self`` stays
+    apart. Work of any other kind than a question goes to a method named ``on_KIND(work, job)``.
+    """
+
+    name: str
+    """Its name on panels and in the log."""
+    domains: ClassVar[Sequence[str]] = ()
+    """The panels that it joins in a review. ``"*"`` is all of them."""
+    watches: ClassVar[Sequence[str]] = ()
+    """Key prefixes whose changes go to ``react``."""
+    capabilities: ClassVar[Mapping[str, float]] = {}
+    """What steps of a task it can do, each with a confidence from 0 to 1."""
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """Its settings and their defaults, whose types are checked. Every agent also has ``model``."""
+    time_limit: float = 540
+    """Seconds for one job. The default ends inside a question's default deadline."""
+    concurrency: int = 8
+    """Jobs at once for one person and space. Events are handled one at a time."""
+
+    def __init__(self, settings: Mapping[str, Any] | None = None) -> None:
+        self.settings: dict[str, Any] = {"model": None, **self.defaults, **(settings or {})}
+
+    async def answer(self, question: Question, job: Job) -> Opinion | None:
+        """Give an opinion. None abstains."""
+        return None
+
+    async def react(self, event: Entry, job: Job) -> None:
+        """Act on a change under ``watches`` that someone else made."""
+
+    def handles(self, kind: str) -> bool:
+        return hasattr(self, f"on_{kind}")
+
+    async def handle(self, work: Work, job: Job) -> None:
+        await getattr(self, f"on_{work['kind']}")(work, job)
+
+    async def on_question(self, work: Work, job: Job) -> None:
+        question = msgspec.convert(
+            {k: v for k, v in work.items() if v is not None} | {"work": work}, Question
+        )
+        opinion = await self.answer(question, job)
+        await self.submit(work, opinion or Opinion.abstain("It has no opinion on this question."), job)
+
+    async def submit(self, work: Work, opinion: Opinion, job: Job) -> None:
+        """Send an opinion. A rate limit is waited out, so that the thinking is not done again."""
+        while True:
+            try:
+                await job.board.request("PUT", job.board.path("questions", work["id"], "opinion"), opinion)
+                return
+            except Problem as problem:
+                if problem.status in _TOO_LATE:
+                    return
+                if problem.status != 429:
+                    raise
+                await asyncio.sleep(problem.extra.get("retry_after", 1))
+
+    async def give_up(self, work: Work, reason: str, job: Job) -> None:
+        """Called when the retries are spent. A panel is told, so that it does not wait for its deadline."""
+        if work["kind"] == "question":
+            await self.submit(work, Opinion.abstain(f"It failed: {reason}"), job)

@@ -1,0 +1,205 @@
+"""One agent at work under one token: finding its work, following events, retrying, keeping its place."""
+
+import asyncio
+import logging
+import os.path
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Protocol
+
+from msgspec import Struct
+
+from blackboard.access.hosting import Assignment
+from blackboard.agents.agent import Agent, Work
+from blackboard.agents.hooks import describe
+from blackboard.agents.job import Job
+from blackboard.client import AsyncClient, Entry, Problem
+from blackboard.client.asynchronous import POLL_SECONDS
+from blackboard.client.transport import pauses
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS = 3
+
+
+class Observer(Protocol):
+    def began(self, job: str) -> int:
+        """Note that a job starts. Returns how many of its attempts were lost with earlier workers."""
+
+    def ended(self, job: str) -> None: ...
+
+    def failed(self, agent: str, reason: str) -> None: ...
+
+
+class WorkList(Struct):
+    work: list[Work]
+    cursor: str
+
+
+class Bookmark(Struct):
+    cursor: str
+    revision: int = 0
+    """Events after the cursor are dealt with up to this one."""
+
+
+class _Finished(Struct):
+    work: Work
+    at: float
+    rest: float
+    """Seconds before the very same item is run again, should the agent have left it undone."""
+
+
+class Runner:
+    def __init__(self, agent: Agent, assignment: Assignment, client: AsyncClient, observer: Observer) -> None:
+        self.idle = False
+        self._agent = agent
+        self._assignment = assignment
+        self._client = client.using(token=assignment.token)
+        self._observer = observer
+        self._slots = asyncio.Semaphore(agent.concurrency)
+        self._running: dict[str, tuple[Work, asyncio.Task[None]]] = {}
+        self._finished: dict[str, _Finished] = {}
+
+    async def run(self) -> None:
+        """Work until cancelled. Raises ``Problem`` once the token is refused."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._persist(partial(self._find_work, tasks)))
+                if self._agent.watches and self._assignment.watch_from is not None:
+                    for space in self._assignment.spaces:
+                        tasks.create_task(self._persist(partial(self._follow, space)))
+        except* Problem as refusals:
+            raise refusals.exceptions[0] from None
+
+    async def _persist(self, loop: Callable[[], Awaitable[None]]) -> None:
+        for delay in pauses(0.1, 5):
+            try:
+                await loop()
+            except Problem as problem:
+                self.idle = False
+                if problem.status == 401:
+                    raise
+                if problem.status < 500:
+                    self._observer.failed(self._assignment.agent, problem.detail)
+            await asyncio.sleep(delay)
+
+    # Work
+
+    async def _find_work(self, tasks: asyncio.TaskGroup) -> None:
+        cursor, wait = None, 0.0
+        while True:
+            asked = time.monotonic()
+            params = {"cursor": cursor, "wait": round(wait, 3)}
+            listed = await self._client.request("GET", "/v1/work", params=params, shape=WorkList)
+            items = {
+                f"{work['kind']} {work.get('id', '')} in {work['space']}": work
+                for work in listed.work
+                if self._agent.handles(work["kind"])
+            }
+            self._finished = {label: last for label, last in self._finished.items() if label in items}
+            waits = [self._start(label, work, asked, tasks) for label, work in items.items()]
+            self.idle = not items and not self._running
+            cursor, wait = listed.cursor, min([POLL_SECONDS, *waits])
+            # With every slot taken there is no use in asking for more.
+            while len(self._running) >= self._agent.concurrency:
+                await asyncio.wait(
+                    [task for _, task in self._running.values()], return_when="FIRST_COMPLETED"
+                )
+
+    def _start(self, label: str, work: Work, asked: float, tasks: asyncio.TaskGroup) -> float:
+        """Start an item if it is due. Returns the seconds after which to look at it again."""
+        if label in self._running:
+            return POLL_SECONDS if self._running[label][0] == work else 0.5
+        rest = 1.0
+        if last := self._finished.get(label):
+            if last.at > asked:
+                return 0  # The list may be older than our answer.
+            if last.work == work:
+                if (left := last.at + last.rest - time.monotonic()) > 0:
+                    return left
+                rest = min(2 * last.rest, 300)
+        self._running[label] = work, tasks.create_task(self._do(label, work, rest))
+        return POLL_SECONDS
+
+    async def _do(self, label: str, work: Work, rest: float) -> None:
+        context = work.get("context")
+        asked_model = context.get("model") if isinstance(context, dict) else None
+        job = partial(self._job, work["space"], work.get("trace_id"), asked_model)
+        try:
+            async with self._slots:
+                if reason := await self._attempt(label, lambda: self._agent.handle(work, job())):
+                    await self._attempt(
+                        f"giving up {label}", lambda: self._agent.give_up(work, reason, job())
+                    )
+        finally:
+            del self._running[label]
+            self._finished[label] = _Finished(work, time.monotonic(), rest)
+
+    def _job(self, space: str, trace_id: str | None, asked_model: object = None) -> Job:
+        may_choose = isinstance(asked_model, str) and not self._assignment.personal
+        return Job(
+            self._client.using(space=space, trace_id=trace_id),
+            self._assignment.person,
+            model=self._agent.settings["model"],
+            asked_model=str(asked_model) if may_choose else None,
+        )
+
+    async def _attempt(self, label: str, act: Callable[[], Awaitable[None]]) -> str | None:
+        """Run the agent's code, with retries. Returns why it failed in the end, if it did."""
+        job = f"{self._assignment.name} for {self._assignment.person}: {label}"
+        reason = "it crashed or froze its worker process each time."
+        lost = self._observer.began(job)
+        delays = pauses(1, 4)
+        try:
+            for attempt in range(lost + 1, ATTEMPTS + 1):
+                try:
+                    async with asyncio.timeout(self._agent.time_limit) as limit:
+                        await act()
+                    return None
+                except (Exception, SystemExit) as error:
+                    if limit.expired():
+                        reason = f"it did not finish within its time limit of {self._agent.time_limit:g} s."
+                        break
+                    reason = describe(error)
+                    log.warning("%s failed: %s", job, reason, exc_info=not isinstance(error, Problem))
+                if attempt < ATTEMPTS:
+                    await asyncio.sleep(next(delays))
+        finally:
+            self._observer.ended(job)
+        self._observer.failed(self._assignment.agent, f"{label}: {reason}")
+        return reason
+
+    # Events
+
+    def _watched(self, event: Entry) -> bool:
+        # The server's own entries come only to those who name them.
+        prefixes = tuple(prefix for prefix in self._agent.watches if prefix or event.key[0] != "_")
+        return event.key.startswith(prefixes) and event.actor != self._assignment.name
+
+    async def _follow(self, space: str) -> None:
+        client = self._client.using(space=space)
+        path = client.path("bookmarks", "watches")
+        prefix = os.path.commonprefix(list(self._agent.watches))  # noqa: RUF071 - keys are text, not paths
+        kept = await client.request("GET", path, shape=Bookmark)
+        mark = kept or Bookmark(self._assignment.watch_from or (await client.events(prefix)).cursor)
+        if not kept:
+            await client.request("PUT", path, mark)
+        try:
+            async for page in client.watch_pages(prefix, cursor=mark.cursor):
+                for event in page.events:
+                    if event.revision > mark.revision and self._watched(event):
+                        await self._attempt(
+                            f"{event.key} version {event.version} in {space}", partial(self._react, event)
+                        )
+                        done = page.cursor if event is page.events[-1] else mark.cursor
+                        mark = Bookmark(done, event.revision)
+                        await client.request("PUT", path, mark)
+                mark = Bookmark(page.cursor, mark.revision)
+        except Problem as problem:
+            if problem.code == "resync":
+                await client.request("PUT", path, Bookmark((await client.events(prefix)).cursor))
+            raise
+
+    async def _react(self, event: Entry) -> None:
+        await self._agent.react(event, self._job(event.space, event.trace_id))
