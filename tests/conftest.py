@@ -2,16 +2,35 @@ import os
 
 import aiohttp
 import pytest
+from support import databases
 from support.api import Team
 from support.servers import Server, ServerProcess
 
 os.environ.setdefault("BLACKBOARD_EMBEDDER", "none")
 
 
-@pytest.fixture
-def database():
+def pytest_terminal_summary(terminalreporter):
+    if not databases.URL:
+        terminalreporter.write_line(f"Servers were tested on SQLite alone. The rest {databases.MISSING}.")
+
+
+@pytest.fixture(params=["sqlite", "postgres"] if databases.URL else ["sqlite"])
+async def database(request):
     """The URL of an empty database, or None for SQLite."""
-    return
+    if request.param == "sqlite":
+        yield None
+    else:
+        async with databases.empty_database() as url:
+            yield url
+
+
+@pytest.fixture
+async def postgres():
+    """The URL of an empty database, for a test that makes no sense on SQLite."""
+    if not databases.URL:
+        pytest.skip(databases.MISSING)
+    async with databases.empty_database() as url:
+        yield url
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import click
 
 from blackboard.access.admin import TOKEN_FILE
 from blackboard.arbiter import read_layer
+from blackboard.cli.database import database_option
 from blackboard.cli.options import data_option, say
 from blackboard.server.node import Options
 from blackboard.server.running import running
@@ -35,6 +36,7 @@ async def _serve(options: Options) -> None:
 
 @click.command("serve")
 @data_option
+@database_option
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8750, show_default=True, help="0 picks a free one."
@@ -45,6 +47,7 @@ async def _serve(options: Options) -> None:
 @click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="Change a limit or default.")
 def serve_command(
     data: Path,
+    database: str | None,
     host: str,
     port: int,
     public_url: str | None,
@@ -56,6 +59,7 @@ def serve_command(
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     options = Options(
         data=data,
+        database=database,
         host=host,
         port=port,
         public_url=public_url,

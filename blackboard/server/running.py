@@ -13,16 +13,11 @@ from blackboard.server.alarms import Alarms
 from blackboard.server.http import Http
 from blackboard.server.node import Node, Options
 from blackboard.sessions.rulebook import Rulebook
-from blackboard.store import Store
-from blackboard.store.sqlite import SqliteStore
+from blackboard.store.opening import open_store
 
 URL_FILE = "server.url"
 _BACKLOG = 4096
 _DRAIN_SECONDS = 10
-
-
-async def open_store(options: Options) -> Store:
-    return SqliteStore(options.data)
 
 
 def _listen(host: str, port: int) -> tuple[socket.socket, str]:
@@ -44,7 +39,7 @@ async def running(options: Options) -> AsyncIterator[Node]:
     """A server that answers inside the block. On leaving it, parked long-polls are answered first."""
     rulebook = Rulebook(options.rules)
     async with AsyncExitStack() as stack:
-        store = await open_store(options)
+        store = await open_store(options.data, options.database, options.settings)
         board = Board(store, await store.head(), options.settings)
         stack.push_async_callback(board.close)
         node = Node(options, board, rulebook)

@@ -25,6 +25,7 @@ class StoreUnavailable(Problem):
         super().__init__(
             503, "store_unavailable", f"The database is not available ({cause}). Try again.", retry_after=1
         )
+        self.cause = cause
 
 
 def check_format(found: int) -> None:

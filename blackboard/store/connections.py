@@ -1,0 +1,126 @@
+"""Connections to PostgreSQL: never waiting without end, and never telling the password."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias, TypeVar
+from urllib.parse import urlsplit
+
+import asyncpg
+
+from blackboard.errors import Problem
+from blackboard.store.base import StoreUnavailable
+
+T = TypeVar("T")
+Connection: TypeAlias = asyncpg.Connection
+
+_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+
+# A node that freezes or is cut off while it holds the lock must lose it, or no other node could write.
+# Of the settings of synchronous_commit, only "off" acknowledges a commit that is not yet on disk.
+_SESSION = """
+SET idle_in_transaction_session_timeout = {milliseconds};
+SET tcp_user_timeout = {milliseconds};
+SET tcp_keepalives_idle = 10;
+SET tcp_keepalives_interval = 5;
+SET default_transaction_isolation = 'read committed';
+SET jit = off;
+SET client_min_messages = warning;
+SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+"""
+
+
+def _bad_url() -> Problem:
+    # No part of the URL is quoted: in one that is malformed, any part may be a piece of the password.
+    return Problem(
+        400,
+        "bad_database_url",
+        "The database URL is malformed. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+        "and in the password write @ as %40, / as %2F, ? as %3F, # as %23 and % as %25.",
+    )
+
+
+def check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise _bad_url() from None
+    if parts.scheme not in ("postgresql", "postgres") or url.count("@") != ("@" in parts.netloc):
+        raise _bad_url()
+
+
+def _unavailable(error: Exception) -> StoreUnavailable:
+    if isinstance(error, TimeoutError):
+        return StoreUnavailable("it did not answer in time")
+    # The lines after the first may quote the data, and these words go to every writer in a batch.
+    return StoreUnavailable(str(error).partition("\n")[0] or type(error).__name__)
+
+
+async def patiently(connection: Connection, query: Awaitable[T], seconds: float | None) -> T:
+    """Wait for a query. If the wait is broken off, so is the connection, whose state is then unknown."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await query
+    except BaseException as error:
+        connection.terminate()
+        if isinstance(error, _FAILURES):
+            raise _unavailable(error) from None
+        raise
+
+
+class Pool:
+    """Opens connections as they are needed.
+
+    The driver's own pool waits for a failed query to be cancelled before it lets go of the connection,
+    and a database that hangs never confirms that.
+    """
+
+    def __init__(self, url: str, size: int, timeout: float, setup: str = "") -> None:
+        self._url = url
+        self._timeout = timeout
+        self._setup = _SESSION.format(milliseconds=round(timeout * 1000)) + setup
+        self._room = asyncio.Semaphore(size)
+        self._idle: list[Connection] = []
+
+    async def connect(self) -> Connection:
+        """A connection that is the caller's to close."""
+        try:
+            connection = await asyncpg.connect(
+                self._url,
+                timeout=self._timeout,
+                server_settings={"application_name": "blackboard"},
+                target_session_attrs="read-write",
+                max_cached_statement_lifetime=0,
+            )
+        except (ValueError, IndexError, OverflowError):
+            raise _bad_url() from None
+        except _FAILURES as error:
+            raise _unavailable(error) from None
+        await patiently(connection, connection.execute(self._setup), self._timeout)
+        return connection
+
+    async def take(self) -> Connection:
+        await self._room.acquire()
+        try:
+            while self._idle:
+                if not (connection := self._idle.pop()).is_closed():
+                    return connection
+            return await self.connect()
+        except BaseException:
+            self._room.release()
+            raise
+
+    def give_back(self, connection: Connection) -> None:
+        if not connection.is_closed():
+            self._idle.append(connection)
+        self._room.release()
+
+    async def run(self, query: Callable[[Connection], Awaitable[T]], seconds: float | None) -> T:
+        connection = await self.take()
+        try:
+            return await patiently(connection, query(connection), seconds)
+        finally:
+            self.give_back(connection)
+
+    def close_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().terminate()

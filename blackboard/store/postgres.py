@@ -1,0 +1,270 @@
+"""The shared store: one PostgreSQL database, written by any number of nodes in turn."""
+
+import asyncio
+import itertools
+import logging
+import re
+import secrets
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any, Self, TypeVar
+
+from msgspec.structs import astuple
+
+from blackboard.errors import Problem
+from blackboard.store.base import EVENT_COLUMNS, Lock, Parameters, Queries, Record, Store, StoreUnavailable
+from blackboard.store.connections import Connection, Pool, check_url, patiently
+from blackboard.store.postgres_schema import migrate
+from blackboard.store.records import Address, Event, Page, Row
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_READERS = 6
+_SCANNERS = 2
+_HEARTBEAT_SECONDS = 1.0
+_RECONNECT_SECONDS = 0.2
+
+# Each quick query has an index that gives its order. Left to choose, the planner would fix on reading
+# whole tables while they are small, and keep that plan as they grow.
+_BY_INDEX = """
+SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
+SET enable_sort = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+"""
+
+_LATEST = f"""
+SELECT e.* FROM unnest($1::text[], $2::text[]) AS wanted (space, key), LATERAL (
+    SELECT {EVENT_COLUMNS} FROM events e WHERE space = wanted.space AND key = wanted.key AND version > 0
+    ORDER BY version DESC LIMIT 1
+) e
+"""
+
+# Selects one event past the page, to show that there is more.
+_PAGE = f"""
+SELECT {EVENT_COLUMNS} FROM (
+    SELECT *, sum(octet_length(value)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS spent
+    FROM (SELECT {EVENT_COLUMNS} FROM {{source}} LIMIT ?) e
+) e WHERE coalesce(spent, 0) < ?
+"""
+
+_APPEND = """
+WITH appended AS (
+    INSERT INTO events SELECT * FROM unnest(
+        $1::int8[], $2::text[], $3::text[], $4::int8[], $5::text[], $6::text[], $7::text[], $8::text[],
+        $9::text[], $10::text[], $11::float8[], $12::text[], $13::bytea[], $14::bytea[], $15::bytea[],
+        $16::bytea[], $17::bytea[]
+    )
+), written AS (
+    INSERT INTO entries SELECT * FROM unnest($18::text[], $19::text[], $20::int8[])
+    ON CONFLICT (space, key) DO UPDATE SET revision = excluded.revision
+), deleted AS (
+    DELETE FROM entries WHERE (space, key) IN (SELECT * FROM unnest($21::text[], $22::text[]))
+), rows_set AS (
+    INSERT INTO side_rows (key, value, expires, due)
+    SELECT * FROM unnest($23::text[], $24::bytea[], $25::float8[], $26::float8[])
+    ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires = excluded.expires, due = excluded.due
+), rows_dropped AS (
+    DELETE FROM side_rows WHERE key = ANY($27::text[])
+)
+SELECT pg_notify($28, $29) WHERE cardinality($1) > 0
+"""
+
+
+@lru_cache(512)
+def _numbered(sql: str) -> str:
+    numbers = itertools.count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
+
+
+def _columns(records: Collection[Sequence[Any]], width: int) -> list[Sequence[Any]]:
+    return list(zip(*records, strict=True)) or [()] * width
+
+
+def _checked(parameters: Parameters) -> Parameters:
+    """PostgreSQL would answer U+0000 by failing the transaction, and with it everyone else's writes."""
+    if any(isinstance(parameter, str) and "\0" in parameter for parameter in parameters):
+        raise Problem(422, "bad_key", "A name or key cannot hold U+0000.")
+    return parameters
+
+
+class _Connected(Queries):
+    @abstractmethod
+    async def run(self, query: Callable[[Connection], Awaitable[T]]) -> T:
+        """Use the driver's connection, for what the other methods cannot say."""
+
+    async def fetch(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
+        _checked(parameters)
+        return await self.run(lambda connection: connection.fetch(_numbered(sql), *parameters))
+
+    async def fetch_each(self, sql: str, parameters: Collection[Parameters]) -> Sequence[Record]:
+        if not (each := list(map(_checked, parameters))):
+            return []
+        return await self.run(lambda connection: connection.fetchmany(_numbered(sql), each))
+
+    async def page(self, source: str, parameters: Parameters, limit: int, max_bytes: int) -> Page:
+        events: list[Event] = []
+        for record in await self.fetch(_PAGE.format(source=source), (*parameters, limit + 1, max_bytes)):
+            if len(events) == limit or max_bytes <= 0:
+                return Page(events, more=True)
+            events.append(Event(*record))
+            max_bytes -= len(record[-1] or b"")
+        return Page(events, more=False)
+
+    async def latest(self, addresses: Collection[Address]) -> list[Event]:
+        possible = [(space, key) for space, key in addresses if "\0" not in space + key]
+        return [Event(*record) for record in await self.fetch(_LATEST, _columns(possible, 2))]
+
+    async def rows(self, keys: Collection[str]) -> list[Row]:
+        found = await self.fetch(
+            "SELECT key, value, expires, due FROM side_rows WHERE key = ANY(?)",
+            ([key for key in keys if "\0" not in key],),
+        )
+        return [Row(*record) for record in found]
+
+
+class _Turn(_Connected, Lock):
+    """One transaction that holds the lock."""
+
+    def __init__(self, connection: Connection, timeout: float, notice: tuple[str, str]) -> None:
+        self._connection = connection
+        self._timeout = timeout
+        self._notice = notice
+
+    async def run(self, query: Callable[[Connection], Awaitable[T]]) -> T:
+        if self._connection.is_closed():
+            raise StoreUnavailable("the connection was lost")
+        return await patiently(self._connection, query(self._connection), self._timeout)
+
+    async def execute(self, sql: str) -> None:
+        await self.run(lambda connection: connection.execute(sql))
+
+    async def execute_each(self, sql: str, parameters: Collection[Parameters]) -> None:
+        await self.fetch_each(sql, parameters)
+
+    async def append(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
+        """All of a commit but its end, so that one transaction can take many."""
+        last = {(event.space, event.key): event for event in events if event.version}
+        parameters = (
+            *_columns([astuple(event) for event in events], len(Event.__struct_fields__)),
+            *_columns([(e.space, e.key, e.revision) for e in last.values() if e.value is not None], 3),
+            *_columns([address for address, event in last.items() if event.value is None], 2),
+            *_columns([astuple(row) for row in rows.values() if row is not None], 4),
+            [key for key, row in rows.items() if row is None],
+            *self._notice,
+        )
+        await self.fetch(_APPEND, parameters)
+
+    async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
+        await self.append(events, rows)
+        try:
+            await self.execute("COMMIT")
+        except StoreUnavailable as error:
+            raise Problem(
+                503,
+                "outcome_unknown",
+                "The database was lost during the commit, so this may or may not have been written. "
+                "Repeat it with the same Idempotency-Key, or read it back.",
+                retry_after=1,
+            ) from error
+
+
+class PostgresStore(_Connected, Store):
+    shared = True
+
+    def __init__(self, url: str, timeout: float) -> None:
+        self._timeout = timeout
+        self._writer = Pool(url, 1, timeout, _BY_INDEX)
+        self._readers = Pool(url, _READERS, timeout, _BY_INDEX)
+        self._scanners = Pool(url, _SCANNERS, timeout)
+        self._channel = ""
+        self._name = secrets.token_hex(8)
+        self._outage: str | None = None
+        """While ``follow`` cannot reach the database, others are refused at once and do not queue up."""
+
+    @classmethod
+    async def open(cls, url: str, timeout: float = 10) -> Self:
+        check_url(url)
+        store = cls(url, timeout)
+        try:
+            schema = await store._writer.run(migrate, 6 * timeout)
+        except StoreUnavailable as error:
+            raise Problem(
+                503, error.code, f"Cannot open the database ({error.cause}). Check its URL, and that it runs."
+            ) from None
+        store._channel = f"blackboard_{sha256(schema.encode()).hexdigest()[:16]}"
+        return store
+
+    def _check_reachable(self) -> None:
+        if self._outage is not None:
+            raise StoreUnavailable(self._outage)
+
+    async def run(self, query: Callable[[Connection], Awaitable[T]]) -> T:
+        self._check_reachable()
+        return await self._readers.run(query, self._timeout)
+
+    async def run_long(self, query: Callable[[Connection], Awaitable[T]]) -> T:
+        """As ``run``, for work that may take long and that the planner is free to plan."""
+        self._check_reachable()
+        return await self._scanners.run(query, None)
+
+    async def scan(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
+        _checked(parameters)
+        return await self.run_long(lambda connection: connection.fetch(_numbered(sql), *parameters))
+
+    @asynccontextmanager
+    async def lock(self) -> AsyncIterator[_Turn]:
+        self._check_reachable()
+        connection = await self._writer.take()
+        turn = _Turn(connection, self._timeout, (self._channel, self._name))
+        try:
+            # This mode keeps out other writers, and lets in readers and pg_dump.
+            await turn.execute("BEGIN; LOCK TABLE blackboard IN EXCLUSIVE MODE")
+            yield turn
+        finally:
+            try:
+                if not connection.is_closed() and connection.is_in_transaction():
+                    await turn.execute("ROLLBACK")
+            finally:
+                self._writer.give_back(connection)
+
+    async def follow(self, appended: Callable[[], object]) -> None:
+        while True:
+            try:
+                await self._listen(appended)
+            except StoreUnavailable as error:
+                if self._outage is None:
+                    log.error("The database is not available (%s).", error.cause)
+                self._outage = error.cause
+                await self.close()
+            await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _listen(self, appended: Callable[[], object]) -> None:
+        """A notification is only a hint, so the log is also looked at on each heartbeat."""
+
+        def notified(connection: Connection, process: int, channel: str, sender: str) -> None:
+            if sender != self._name:
+                appended()
+
+        lost = asyncio.Event()
+        connection = await self._readers.connect()
+        try:
+            connection.add_termination_listener(lambda _: lost.set())
+            await patiently(connection, connection.add_listener(self._channel, notified), self._timeout)
+            if self._outage is not None:
+                log.warning("The database is back.")
+                self._outage = None
+            while True:
+                appended()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(lost.wait(), _HEARTBEAT_SECONDS)
+                await patiently(connection, connection.execute("SELECT"), self._timeout)
+        finally:
+            connection.terminate()
+
+    async def close(self) -> None:
+        for pool in (self._writer, self._readers, self._scanners):
+            pool.close_idle()
