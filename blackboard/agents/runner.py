@@ -6,7 +6,6 @@ import os.path
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Protocol
 
 from msgspec import Struct
 
@@ -23,13 +22,18 @@ log = logging.getLogger(__name__)
 ATTEMPTS = 3
 
 
-class Observer(Protocol):
+class Observer:
+    """Told what a runner does."""
+
     def began(self, job: str) -> int:
         """Note that a job starts. Returns how many of its attempts were lost with earlier workers."""
+        return 0
 
-    def ended(self, job: str) -> None: ...
+    def ended(self, job: str) -> None:
+        pass
 
-    def failed(self, agent: str, reason: str) -> None: ...
+    def failed(self, agent: str, reason: str) -> None:
+        """The retries are spent."""
 
 
 class WorkList(Struct):

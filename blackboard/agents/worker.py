@@ -17,7 +17,7 @@ import msgspec
 from blackboard.access.hosting import Assignment
 from blackboard.agents import hooks, pipe
 from blackboard.agents.agent import Agent
-from blackboard.agents.runner import Runner
+from blackboard.agents.runner import Observer, Runner
 from blackboard.client import AsyncClient, Problem
 
 
@@ -28,7 +28,7 @@ def _die() -> NoReturn:
     os._exit(0)
 
 
-class Worker:
+class Worker(Observer):
     def __init__(self, patience: float) -> None:
         # The pipes move out of the way, so that a plugin's print() or input() cannot disturb them.
         self._from_supervisor = os.fdopen(os.dup(0), "rb")

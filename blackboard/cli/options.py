@@ -113,3 +113,22 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, emp
     for row in (heading, *cells):
         padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         click.secho("  ".join(padded).rstrip(), bold=row is heading)
+
+
+def read_assignments(given: tuple[str, ...]) -> dict[str, Any]:
+    """Each NAME=VALUE, where a value that is not JSON is text."""
+    settings = {}
+    for setting in given:
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise click.UsageError(f"--set takes NAME=VALUE, not {setting!r}.")
+        try:
+            settings[name] = msgspec.json.decode(text)
+        except msgspec.DecodeError:
+            settings[name] = text
+    return settings
+
+
+set_option = click.option(
+    "--set", "settings", metavar="NAME=VALUE", multiple=True, help="A setting; null restores its default."
+)

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
 from blackboard.agents.discovery import Installation, canonical, find_plugins
 from blackboard.agents.scaffold import scaffold
@@ -21,7 +20,9 @@ from blackboard.cli.options import (
     format_option,
     print_json,
     print_table,
+    read_assignments,
     say,
+    set_option,
     token_option,
     url_option,
     with_client,
@@ -172,25 +173,6 @@ def list_(format: str, url: str | None, token: str | None, data: Path) -> None:
     print_table(["agent", "plugin", "state", "detail"], rows, empty=empty)
     if listing.get("models"):
         say(f"\nAnyone may ask for these models: {', '.join(listing['models'])}")
-
-
-def read_assignments(given: tuple[str, ...]) -> dict[str, Any]:
-    """Each NAME=VALUE, where a value that is not JSON is text."""
-    settings = {}
-    for setting in given:
-        name, equals, text = setting.partition("=")
-        if not equals:
-            raise click.UsageError(f"--set takes NAME=VALUE, not {setting!r}.")
-        try:
-            settings[name] = msgspec.json.decode(text)
-        except msgspec.DecodeError:
-            settings[name] = text
-    return settings
-
-
-set_option = click.option(
-    "--set", "settings", metavar="NAME=VALUE", multiple=True, help="A setting; null restores its default."
-)
 
 
 async def _choose(client: AsyncClient, name: str, choice: str, body: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """The client's calls. The blocking client runs these same ones."""
 
 import asyncio
+import inspect
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -67,12 +68,14 @@ class AsyncClient(Caller):
     async def update(self, key: str, change: Callable[[Any], object], *, default: object = None) -> Written:
         """Write ``change(value)``, starting again whenever someone else wrote first.
 
-        A key that does not exist starts from a copy of ``default``.
+        A key that does not exist starts from a copy of ``default``. The function may be async.
         """
         delays = pauses(0.002, 0.25)
         while True:
             entry = await self.find(key)
             value = change(entry.value if entry else decode(encode(default)))
+            if inspect.isawaitable(value):
+                value = await value
             try:
                 return await self.put(key, value, version=entry.version if entry else None)
             except Problem as problem:

@@ -17,6 +17,7 @@ from msgspec import UNSET
 from blackboard.client.asynchronous import AsyncClient
 from blackboard.client.caller import Headers, Params
 from blackboard.client.holding import Held
+from blackboard.client.shapes import Written
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -89,8 +90,6 @@ class Client:
         async def awaiting() -> T:
             return await call
 
-        if threading.current_thread() is self._thread:
-            raise RuntimeError("The function given to update() cannot call the same Client.")
         future = asyncio.run_coroutine_threadsafe(awaiting(), self._loop)
         try:
             return future.result()
@@ -121,6 +120,12 @@ class Client:
     ) -> Any:
         return self._run(self._client.request(method, path, body, params=params, headers=headers))
 
+    def update(self, key: str, change: Callable[[Any], object], *, default: object = None) -> Written:
+        # Off the loop, so that a slow function holds up no lease, and may itself call this client.
+        return self._run(
+            self._client.update(key, lambda value: asyncio.to_thread(change, value), default=default)
+        )
+
     def take(
         self, template: Mapping[str, object], *, wait: float | None = None, lease: float = 30
     ) -> AbstractContextManager[Held]:
@@ -142,7 +147,6 @@ class Client:
     find = _call(AsyncClient.find)
     put = _call(AsyncClient.put)
     delete = _call(AsyncClient.delete)
-    update = _call(AsyncClient.update)
     entries = _call(AsyncClient.entries)
     page = _call(AsyncClient.page)
     txn = _call(AsyncClient.txn)

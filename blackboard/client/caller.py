@@ -85,6 +85,10 @@ class Caller:
             other._headers["traceparent"] = f"00-{trace_id}-{random.getrandbits(64) | 1:016x}-01"
         return other
 
+    @property
+    def token(self) -> str:
+        return self._headers.get("Authorization", "").removeprefix("Bearer ")
+
     def path(self, *parts: str) -> str:
         """A path in this client's space, with each part escaped."""
         if not self.space:

@@ -49,7 +49,7 @@ def problem_from(status: int, body: bytes, url: str) -> Problem:
         return Problem(status, document["code"], document["detail"], **extra)
     except (msgspec.DecodeError, KeyError):
         return Problem(
-            status if status >= 400 else 502,
+            status if status >= 400 else 421,
             "bad_answer",
             f"{url} answered {status}, and not as a Blackboard server does. Check the address and any proxy.",
         )

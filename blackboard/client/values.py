@@ -51,8 +51,11 @@ def _is_finite(value: object) -> bool:
 
 def encode(value: object) -> bytes:
     """``msgspec.Raw`` is taken as JSON text and sent unchanged."""
-    json = _encoder.encode(value)
-    # The encoder writes NaN and infinity as null, which would come back as another value.
+    try:
+        json = _encoder.encode(value)
+    except ValueError as error:
+        raise Problem(422, "not_json", f"The value cannot be written as JSON: {error}.") from error
+    # The encoder writes a float that is not finite as null, which would come back as another value.
     if b"null" in json and not _is_finite(value):
         raise Problem(422, "not_json", "JSON has no NaN or infinity. Send None or text in its place.")
     return json

@@ -1,0 +1,128 @@
+"""A broken plugin harms nobody else, and is listed with its reason."""
+
+import os
+import signal
+
+import pytest
+from support.api import Team
+from support.plugins import SOUND, status
+from support.servers import eventually
+
+from blackboard.access.installed import panel_for
+
+
+def alive(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    # An orphan that nobody has reaped yet is dead all the same.
+    with os.popen(f"ps -o stat= -p {pid}") as listing:
+        return listing.read().strip()[:1] not in ("Z", "")
+
+
+async def only_opinion(asker, id, agent):
+    await asker.ask(id, [agent])
+    (opinion,) = (await asker.get(f"S/questions/{id}", wait=40))["opinions"]
+    return opinion
+
+
+async def test_one_fails_on_import_one_hangs_and_the_sound_one_works(site, hosting):
+    site.install("broken", "import a_library_that_is_missing")
+    site.install("hanging", "time.sleep(1000)")
+    site.install("sound", "print('Printing does no harm.')" + SOUND)
+    _, team = await hosting("sound")
+
+    assert (await only_opinion(team.ana, "q", "sound"))["answer"] == "yes"
+    reason = (await status(team.admin, "broken", "failed"))["reason"]
+    assert "No module named 'a_library_that_is_missing' (broken_plugin.py, line 3)" in reason
+    reason = (await status(team.admin, "hanging", "stuck"))["reason"]
+    assert reason == "Its import has not finished (hanging_plugin.py, line 3)."
+
+
+async def test_a_failing_agent_is_retried_and_then_abstains(site, hosting):
+    site.install(
+        "flaky",
+        """
+        class Flaky(Agent):
+            name = "flaky"
+            time_limit = 1
+            tried = set()
+
+            async def answer(self, question, job):
+                first = question.id not in self.tried
+                self.tried.add(question.id)
+                if question.id == "hangs":
+                    await asyncio.Event().wait()
+                if question.id == "once" and first:
+                    raise SystemExit("not yet")
+                quote = "never written" if question.id == "invents" else "ship on Monday"
+                return Opinion("yes", 1, "", [Evidence("brief", 1, quote)])
+        """,
+    )
+    _, team = await hosting("flaky")
+    for id in ("once", "hangs", "invents"):
+        await team.ana.ask(id, ["flaky"])
+    once, hangs, invents = [
+        (await team.ana.get(f"S/questions/{id}", wait=20))["opinions"][0]
+        for id in ("once", "hangs", "invents")
+    ]
+    assert once["answer"] == "yes"
+    assert hangs["answer"] is None
+    assert "time limit of 1 s" in hangs["rationale"]
+    assert invents["answer"] is None
+    assert "quote" in invents["rationale"]
+    assert (await status(team.admin, "flaky", "idle"))["last_failure"]
+
+
+@pytest.mark.parametrize("fault", ["os._exit(7)", "time.sleep(1000)"])
+async def test_a_question_that_kills_its_worker_is_given_up(site, hosting, fault):
+    source = SOUND.replace("        brief =", f"        if question.id == 'poison': {fault}\n        brief =")
+    site.install("sound", source)
+    _, team = await hosting("sound", worker_patience=3)
+
+    opinion = await only_opinion(team.ana, "poison", "sound")
+    assert (opinion["answer"], opinion["rationale"]) == (
+        None,
+        "It failed: it crashed or froze its worker process each time.",
+    )
+    assert (await only_opinion(team.ana, "next", "sound"))["answer"] == "yes"
+
+
+async def test_an_agent_cannot_take_the_name_of_a_person_or_of_their_agent(site, start):
+    server = await start()
+    team = await Team.gather(server.admin)
+    await team.ana.add_agent("anas")
+    classes = [SOUND.replace("Sound", name.title()).replace("sound", name) for name in ("bo", "anas", "free")]
+    site.install("greedy", "".join(classes))
+    server.options.agents = True
+    await server.restart()
+
+    for name in ("bo", "anas"):
+        assert "belongs to a person" in (await status(team.admin, name, "failed"))["reason"]
+    assert {"bo", "anas", "free"} & set(await panel_for(server.node.board, "team", "product")) == {"free"}
+
+
+async def test_a_worker_inherits_no_token_and_dies_with_its_server(site, spawn):
+    site.install(
+        "nosy",
+        """
+        class Nosy(Agent):
+            name = "nosy"
+            watches = ("brief",)
+
+            async def react(self, event, job):
+                await job.board.put("report", {"pid": os.getpid(), "variables": dict(os.environ)})
+                time.sleep(1000)
+        """,
+    )
+    server = await spawn(agents=True, BLACKBOARD_TOKEN="someones-token", OPENAI_API_KEY="for-models")
+    await status(server.admin, "nosy", "ready")
+    team = await Team.gather(server.admin)
+    report = (await team.ana.get("S/events", cursor="0", prefix="report", wait=20))["events"][0]["value"]
+    assert report["variables"]["OPENAI_API_KEY"] == "for-models"
+    assert not {"someones-token", server.admin.token} & set(report["variables"].values())
+
+    assert alive(report["pid"])
+    server.process.send_signal(signal.SIGKILL)
+    await eventually(lambda: not alive(report["pid"]))
