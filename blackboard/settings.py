@@ -22,13 +22,14 @@ class Settings(Struct, frozen=True, kw_only=True):
     """Each is set by ``serve --set NAME=VALUE`` or by the variable ``BLACKBOARD_NAME``."""
 
     max_value_bytes: Annotated[int, _about("Largest value.")] = MIB
-    max_key_bytes: Annotated[int, _about("Longest key, in UTF-8.")] = KIB
+    max_key_bytes: Annotated[int, _about("Longest key, in UTF-8."), Meta(le=2 * KIB)] = KIB
     max_nesting: Annotated[int, _about("Deepest nesting of arrays and objects in a value.")] = 64
     max_writes: Annotated[int, _about("Most writes, checks or keys read in one call.")] = 1000
     max_request_bytes: Annotated[int, _about("Largest JSON request body.")] = 16 * MIB
     page_bytes: Annotated[int, _about("A page of entries or events ends after this much.")] = 4 * MIB
     cache_bytes: Annotated[int, _about("Memory for recently used entries.")] = 48 * MIB
     max_queued_writes: Annotated[int, _about("Writes waiting for the disk before 503.")] = 10_000
+    database_timeout: Annotated[float, _about("Seconds to wait for PostgreSQL before 503.")] = 10
     default_wait: Annotated[float, _about("Seconds that a watch waits unless told.")] = 25
     max_wait: Annotated[float, _about("Longest wait of a long-poll, in seconds.")] = 300
     default_lease: Annotated[float, _about("Seconds that a lease lasts unless told.")] = 30

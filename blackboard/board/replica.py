@@ -5,9 +5,11 @@ import logging
 import time
 from collections.abc import Callable, Collection, Sequence
 
+from blackboard.board import chain
 from blackboard.board.cache import EntryCache, Tail
 from blackboard.board.view import View
 from blackboard.board.watches import Watch, Watches
+from blackboard.errors import Problem
 from blackboard.settings import Settings
 from blackboard.store import Address, Event, Head, KeyRange, Page, Queries, Row, Store
 
@@ -29,8 +31,13 @@ class Replica(View):
         """Told of all durable events, in order, on every node, before any watcher wakes."""
         self._cache = EntryCache(settings.cache_bytes)
         self._tail = Tail(settings.cache_bytes // 4)
-        self._next_sync: asyncio.Task[None] | None = None
-        self._syncing = asyncio.Lock()
+        self.outage: Exception | None = None
+        """Why the last try to catch up with other nodes failed."""
+        self.superseded = asyncio.Event()
+        """Set when the store turns out to hold another history than the one this node has read."""
+        self._sync_waiters: list[asyncio.Future[None]] = []
+        self._sync_wanted = False
+        self._syncer: asyncio.Task[None] | None = None
 
     @property
     def now(self) -> float:
@@ -57,21 +64,53 @@ class Replica(View):
         self.watches.notify(events)
 
     async def _catch_up(self, source: Queries) -> None:
-        more = True
-        while more:
-            events, more = await source.log(self.head.revision, 1000, self.settings.page_bytes)
-            self._apply(events)
+        known = self.head
+        stored = await source.head()
+        if stored.revision <= known.revision and stored != known:
+            self.superseded.set()
+        while self.head.revision < stored.revision and not self.superseded.is_set():
+            known = self.head
+            events, _ = await source.log(known.revision, 1000, self.settings.page_bytes)
+            if events and events[0].hash == chain.link(known.hash, events[0]):
+                self._apply(events)
+            else:
+                self.superseded.set()
+        if self.superseded.is_set():
+            # Nothing in this node's memory can be trusted now, and what it appended would break the chain.
+            raise Problem(
+                503, "restarting", "The database was restored, so this server restarts.", retry_after=1
+            )
 
-    async def sync(self) -> None:
+    def sync(self) -> asyncio.Future[None]:
         """Learn all that other nodes had committed when this was called. Callers share one query."""
-        if self._next_sync is None:
-            self._next_sync = asyncio.create_task(self._sync())
-        await asyncio.shield(self._next_sync)
+        done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._sync_waiters.append(done)
+        self.sync_soon()
+        return done
 
-    async def _sync(self) -> None:
-        async with self._syncing:
-            self._next_sync = None
-            await self._catch_up(self.store)
+    def sync_soon(self) -> None:
+        self._sync_wanted = True
+        if self._syncer is None:
+            self._syncer = asyncio.create_task(self._sync_while_wanted())
+
+    async def _sync_while_wanted(self) -> None:
+        while self._sync_wanted:
+            waiters, self._sync_waiters, self._sync_wanted = self._sync_waiters, [], False
+            try:
+                await self._catch_up(self.store)
+                self.outage = None
+            except Exception as error:
+                self.outage = error
+                # A parked watcher would hear nothing more. Told so, it can go to a node that still does.
+                self.watches.stir_all()
+            for waiter in waiters:
+                if waiter.cancelled():
+                    continue
+                if self.outage is None:
+                    waiter.set_result(None)
+                else:
+                    waiter.set_exception(self.outage)
+        self._syncer = None
 
     def forget(self) -> None:
         """Drop what is held in memory, after stored values were erased."""

@@ -17,16 +17,26 @@ from blackboard.board.cache import EntryCache
 from blackboard.board.callers import Origin
 from blackboard.board.shapes import Details
 from blackboard.board.view import View
+from blackboard.errors import Problem
 from blackboard.settings import Settings
 from blackboard.store import Address, Event, Head, KeyRange, Lock, Page, Row
 
 _encode = msgspec.json.Encoder().encode
+
+_LONGEST_KEY_BYTES = 2500
 
 Savepoint = tuple[int, int]
 
 
 def _json(value: object) -> bytes:
     return value if isinstance(value, bytes) else _encode(value)
+
+
+def _storable(key: str) -> str:
+    """What PostgreSQL cannot index must fail its own write here, and not the whole batch there."""
+    if "\0" in key or (len(key) > _LONGEST_KEY_BYTES // 4 and len(key.encode()) > _LONGEST_KEY_BYTES):
+        raise Problem(422, "bad_key", "A name in this request holds U+0000 or is too long.")
+    return key
 
 
 class Transaction(View):
@@ -60,7 +70,9 @@ class Transaction(View):
         if missing := {address for address in addresses if address not in self._cache}:
             found = {(event.space, event.key): event for event in await self.lock.latest(missing)}
             for address in missing:
-                self._cache[address] = found.get(address)
+                # If the lock was lost meanwhile, the cache may have learnt of a later change.
+                if address not in self._cache:
+                    self._cache[address] = found.get(address)
 
     async def latest(self, space: str, key: str) -> Event | None:
         address = space, key
@@ -157,12 +169,12 @@ class Transaction(View):
         event = Event(
             previous.revision + 1,
             space,
-            key,
+            _storable(key),
             version,
             type,
             origin.caller.actor,
             origin.caller.principal,
-            origin.model,
+            origin.model and origin.model.replace("\0", "\ufffd"),
             origin.action,
             origin.trace_id,
             self._now,
@@ -183,11 +195,11 @@ class Transaction(View):
         self, key: str, value: object = b"", *, expires: float | None = None, due: float | None = None
     ) -> None:
         """With ``due``, the row rings then as an alarm of the kind that its key's first part names."""
-        row = self.changed_rows[key] = Row(key, _json(value), expires, due)
+        row = self.changed_rows[key] = Row(_storable(key), _json(value), expires, due)
         self._row_changes.append((key, row))
 
     def drop_row(self, key: str) -> None:
-        self.changed_rows[key] = None
+        self.changed_rows[_storable(key)] = None
         self._row_changes.append((key, None))
 
     @contextmanager

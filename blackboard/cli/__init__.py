@@ -1,5 +1,6 @@
 """The ``blackboard`` command."""
 
+import re
 from importlib import import_module
 from typing import Any
 
@@ -23,6 +24,11 @@ COMMANDS = {
 }
 
 
+def _without_passwords(message: str) -> str:
+    """A database's URL may be typed where something else belongs, and be quoted in the complaint."""
+    return re.sub(r"postgres(ql)?:(?!//USER)/\S+", "postgresql://...", message)
+
+
 class LazyGroup(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -39,7 +45,11 @@ class LazyGroup(click.Group):
         except BrokenPipeError:
             raise
         except (Problem, OSError) as error:
-            raise click.ClickException(printable(str(error))) from error
+            raise click.ClickException(printable(_without_passwords(str(error)))) from error
+        except click.UsageError as error:
+            if (message := _without_passwords(error.format_message())) != error.format_message():
+                raise click.UsageError(message, error.ctx) from None
+            raise
 
 
 @click.group(

@@ -17,11 +17,19 @@ from blackboard.client import DEFAULT_URL, AsyncClient, encode
 from blackboard.client.transport import checked_url
 from blackboard.errors import Problem
 
+
+def _folder(context: click.Context, option: click.Parameter, path: Path) -> Path:
+    if str(path).startswith(("postgres:", "postgresql:")):
+        raise click.BadParameter("it takes a folder. A database's URL goes after --database.")
+    return path
+
+
 data_option = click.option(
     "--data",
     type=click.Path(file_okay=False, path_type=Path),
     envvar="BLACKBOARD_DATA",
     default=lambda: user_data_path("blackboard"),
+    callback=_folder,
     help="The data folder of a server on this machine.  [env: BLACKBOARD_DATA]",
 )
 url_option = click.option("--url", envvar="BLACKBOARD_URL", help="The server.  [env: BLACKBOARD_URL]")

@@ -13,6 +13,7 @@ from blackboard.access.admin import TOKEN_FILE
 from blackboard.arbiter import read_layer
 from blackboard.cli.database import database_option
 from blackboard.cli.options import data_option, say
+from blackboard.errors import Problem
 from blackboard.server.node import Options
 from blackboard.server.running import running
 from blackboard.settings import read_settings
@@ -22,16 +23,33 @@ if sys.platform == "win32":
 else:
     from uvloop import run
 
+log = logging.getLogger(__name__)
+
+
+async def _serve_until(stop: asyncio.Event, options: Options) -> None:
+    """Return at the signal, or once the database has been restored under the server."""
+    async with running(options) as node:
+        say(f"Blackboard is serving on {node.url}")
+        if node.admin_token and not options.admin_token:
+            say(f"The admin token is in {options.data / TOKEN_FILE}")
+        options.port = int(node.url.rpartition(":")[2])
+        ends = [node.spawn(event.wait()) for event in (stop, node.board.superseded)]
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+
 
 async def _serve(options: Options) -> None:
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    async with running(options) as node:
-        say(f"Blackboard is serving on {node.url}")
-        if node.admin_token and not options.admin_token:
-            say(f"The admin token is in {options.data / TOKEN_FILE}")
-        await stop.wait()
+    await _serve_until(stop, options)
+    # Starting afresh is the one sure way to drop all that every feature remembers of the lost history.
+    while not stop.is_set():
+        log.warning("The database holds another history than before, as after a restore. Starting again.")
+        try:
+            await _serve_until(stop, options)
+        except Problem as problem:
+            log.error("%s", problem)
+            await asyncio.sleep(1)
 
 
 @click.command("serve")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from aiohttp import web
@@ -49,6 +50,8 @@ class Call:
         self, work: Work[T], keys: Collection[Address] = (), rows: Collection[str] = ()
     ) -> Awaitable[T]:
         """Commit the operation's write. What ``work`` returns is the answer that a repeat will get."""
+        if self.board.store.shared:
+            work = partial(self._if_still_admitted, work)
         once = self.once
         if once is None:
             return self.board.write(self.origin, work, keys, rows)
@@ -62,6 +65,17 @@ class Call:
             return answer
 
         return self.board.write(self.origin, work_once, keys, (once.row, *rows))
+
+    async def _if_still_admitted(self, work: Work[T], tx: Transaction) -> T:
+        """While the write waited for the lock, another node may have revoked its token."""
+        if self._epoch != self.node.gate.epoch and self.caller.token_id:
+            now = await self.node.gate.readmit(self.caller, tx)
+            for space in self.caller.spaces or ():
+                if not now.may_enter(space):
+                    raise Problem(
+                        503, "rights_changed", "Your rights just changed. Try again.", retry_after=1
+                    )
+        return await work(tx)
 
     async def show(self, events: Iterable[Event]) -> list[Entry]:
         """The way by which entries and events reach a caller."""
@@ -91,6 +105,8 @@ class Call:
                 left = min(left, self.caller.expires - self.board.now)
             await watch.sleep(left)
             watch.stirred = False
+            if self.board.outage is not None:
+                raise self.board.outage
             await self.refresh()
             if watch.space != EVERY_SPACE and not self.caller.may_enter(watch.space):
                 raise not_a_member(watch.space)

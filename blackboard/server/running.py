@@ -55,7 +55,7 @@ async def running(options: Options) -> AsyncIterator[Node]:
             await node.catalogue.alarms[kind](node, tx, name, value)
 
         node.spawn(Alarms(board, ring).run())
-        node.spawn(store.follow(lambda: node.spawn(board.sync())))
+        node.spawn(store.follow(board.sync_soon))
 
         server = web.Server(
             Http(node).handle, handler_cancellation=True, access_log=None, auto_decompress=False

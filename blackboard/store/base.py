@@ -21,9 +21,11 @@ Record = Sequence[Any]
 class StoreUnavailable(Problem):
     """The database failed. Driver errors become this at the store's edge."""
 
-    def __init__(self, cause: str) -> None:
+    def __init__(self, cause: str, *, private: bool = False) -> None:
+        """A private cause, which may name the database's host or user, is for the log and not for callers."""
+        why = "" if private else f" ({cause})"
         super().__init__(
-            503, "store_unavailable", f"The database is not available ({cause}). Try again.", retry_after=1
+            503, "store_unavailable", f"The database is not available{why}. Try again.", retry_after=1
         )
         self.cause = cause
 

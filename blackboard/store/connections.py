@@ -48,11 +48,11 @@ def check_url(url: str) -> None:
         raise _bad_url()
 
 
-def _unavailable(error: Exception) -> StoreUnavailable:
+def _cause(error: Exception) -> str:
     if isinstance(error, TimeoutError):
-        return StoreUnavailable("it did not answer in time")
+        return "it did not answer in time"
     # The lines after the first may quote the data, and these words go to every writer in a batch.
-    return StoreUnavailable(str(error).partition("\n")[0] or type(error).__name__)
+    return str(error).partition("\n")[0] or type(error).__name__
 
 
 async def patiently(connection: Connection, query: Awaitable[T], seconds: float | None) -> T:
@@ -63,7 +63,7 @@ async def patiently(connection: Connection, query: Awaitable[T], seconds: float 
     except BaseException as error:
         connection.terminate()
         if isinstance(error, _FAILURES):
-            raise _unavailable(error) from None
+            raise StoreUnavailable(_cause(error)) from None
         raise
 
 
@@ -80,6 +80,9 @@ class Pool:
         self._setup = _SESSION.format(milliseconds=round(timeout * 1000)) + setup
         self._room = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
+        self._lent: set[Connection] = set()
+        self.refusal: str | None = None
+        """While this is set, callers are told it at once and do not queue up."""
 
     async def connect(self) -> Connection:
         """A connection that is the caller's to close."""
@@ -94,24 +97,30 @@ class Pool:
         except (ValueError, IndexError, OverflowError):
             raise _bad_url() from None
         except _FAILURES as error:
-            raise _unavailable(error) from None
+            raise StoreUnavailable(_cause(error), private=True) from None
         await patiently(connection, connection.execute(self._setup), self._timeout)
         return connection
 
     async def take(self) -> Connection:
         await self._room.acquire()
         try:
-            while self._idle:
-                if not (connection := self._idle.pop()).is_closed():
-                    return connection
-            return await self.connect()
+            if self.refusal is not None:
+                raise StoreUnavailable(self.refusal, private=True)
+            while self._idle and self._idle[-1].is_closed():
+                self._idle.pop()
+            connection = self._idle.pop() if self._idle else await self.connect()
         except BaseException:
             self._room.release()
             raise
+        self._lent.add(connection)
+        return connection
 
     def give_back(self, connection: Connection) -> None:
-        if not connection.is_closed():
+        self._lent.remove(connection)
+        if self.refusal is None:
             self._idle.append(connection)
+        else:
+            connection.terminate()
         self._room.release()
 
     async def run(self, query: Callable[[Connection], Awaitable[T]], seconds: float | None) -> T:
@@ -121,6 +130,9 @@ class Pool:
         finally:
             self.give_back(connection)
 
-    def close_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().terminate()
+    def refuse(self, cause: str) -> None:
+        """Break off every connection, in use or not."""
+        self.refusal = cause
+        for connection in (*self._idle, *self._lent):
+            connection.terminate()
+        self._idle.clear()

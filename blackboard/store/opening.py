@@ -18,4 +18,4 @@ async def open_store(folder: Path, database: str | None, settings: Settings) -> 
         )
     from blackboard.store.postgres import PostgresStore
 
-    return await PostgresStore.open(database)
+    return await PostgresStore.open(database, settings.database_timeout)

@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 _READERS = 6
 _SCANNERS = 2
+_PART_BYTES = 8 << 20
 _HEARTBEAT_SECONDS = 1.0
 _RECONNECT_SECONDS = 0.2
 
@@ -98,12 +99,18 @@ class _Connected(Queries):
 
     async def fetch(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
         _checked(parameters)
-        return await self.run(lambda connection: connection.fetch(_numbered(sql), *parameters))
+        found: Sequence[Record] = await self.run(
+            lambda connection: connection.fetch(_numbered(sql), *parameters)
+        )
+        return found
 
     async def fetch_each(self, sql: str, parameters: Collection[Parameters]) -> Sequence[Record]:
         if not (each := list(map(_checked, parameters))):
             return []
-        return await self.run(lambda connection: connection.fetchmany(_numbered(sql), each))
+        found: Sequence[Record] = await self.run(
+            lambda connection: connection.fetchmany(_numbered(sql), each)
+        )
+        return found
 
     async def page(self, source: str, parameters: Parameters, limit: int, max_bytes: int) -> Page:
         events: list[Event] = []
@@ -159,7 +166,14 @@ class _Turn(_Connected, Lock):
         await self.fetch(_APPEND, parameters)
 
     async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
-        await self.append(events, rows)
+        # A large batch goes in parts, so that each is quick and far below the largest message.
+        start = size = 0
+        for position, event in enumerate(events):
+            if size > _PART_BYTES:
+                await self.append(events[start:position], {})
+                start, size = position, 0
+            size += len(event.value or b"")
+        await self.append(events[start:], rows)
         try:
             await self.execute("COMMIT")
         except StoreUnavailable as error:
@@ -182,11 +196,10 @@ class PostgresStore(_Connected, Store):
         self._scanners = Pool(url, _SCANNERS, timeout)
         self._channel = ""
         self._name = secrets.token_hex(8)
-        self._outage: str | None = None
-        """While ``follow`` cannot reach the database, others are refused at once and do not queue up."""
+        self._pools = self._writer, self._readers, self._scanners
 
     @classmethod
-    async def open(cls, url: str, timeout: float = 10) -> Self:
+    async def open(cls, url: str, timeout: float) -> Self:
         check_url(url)
         store = cls(url, timeout)
         try:
@@ -198,26 +211,22 @@ class PostgresStore(_Connected, Store):
         store._channel = f"blackboard_{sha256(schema.encode()).hexdigest()[:16]}"
         return store
 
-    def _check_reachable(self) -> None:
-        if self._outage is not None:
-            raise StoreUnavailable(self._outage)
-
     async def run(self, query: Callable[[Connection], Awaitable[T]]) -> T:
-        self._check_reachable()
         return await self._readers.run(query, self._timeout)
 
     async def run_long(self, query: Callable[[Connection], Awaitable[T]]) -> T:
         """As ``run``, for work that may take long and that the planner is free to plan."""
-        self._check_reachable()
         return await self._scanners.run(query, None)
 
     async def scan(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
         _checked(parameters)
-        return await self.run_long(lambda connection: connection.fetch(_numbered(sql), *parameters))
+        found: Sequence[Record] = await self.run_long(
+            lambda connection: connection.fetch(_numbered(sql), *parameters)
+        )
+        return found
 
     @asynccontextmanager
     async def lock(self) -> AsyncIterator[_Turn]:
-        self._check_reachable()
         connection = await self._writer.take()
         turn = _Turn(connection, self._timeout, (self._channel, self._name))
         try:
@@ -236,10 +245,11 @@ class PostgresStore(_Connected, Store):
             try:
                 await self._listen(appended)
             except StoreUnavailable as error:
-                if self._outage is None:
+                if self._readers.refusal is None:
                     log.error("The database is not available (%s).", error.cause)
-                self._outage = error.cause
-                await self.close()
+                for pool in self._pools:
+                    pool.refuse(error.cause)
+                appended()
             await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def _listen(self, appended: Callable[[], object]) -> None:
@@ -254,17 +264,19 @@ class PostgresStore(_Connected, Store):
         try:
             connection.add_termination_listener(lambda _: lost.set())
             await patiently(connection, connection.add_listener(self._channel, notified), self._timeout)
-            if self._outage is not None:
+            if self._readers.refusal is not None:
                 log.warning("The database is back.")
-                self._outage = None
+            for pool in self._pools:
+                pool.refusal = None
             while True:
                 appended()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(lost.wait(), _HEARTBEAT_SECONDS)
+                    async with asyncio.timeout(_HEARTBEAT_SECONDS):
+                        await lost.wait()
                 await patiently(connection, connection.execute("SELECT"), self._timeout)
         finally:
             connection.terminate()
 
     async def close(self) -> None:
-        for pool in (self._writer, self._readers, self._scanners):
-            pool.close_idle()
+        for pool in self._pools:
+            pool.refuse("the server is stopping")

@@ -5,6 +5,7 @@ from functools import cache
 import msgspec
 from msgspec import Raw, Struct
 
+from blackboard.errors import Problem
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Feature, Who, load_catalogue
 from blackboard.server.openapi import openapi_document
@@ -20,6 +21,16 @@ class Health(Struct):
 async def health(call: Call) -> Health:
     """Answer if the server is running."""
     return Health("ok")
+
+
+@feature.operation("GET /readyz", "service.ready", who=Who.PUBLIC)
+async def ready(call: Call) -> Health:
+    """Answer if the server can serve: it reaches its database and is not stopping. Otherwise 503."""
+    if call.node.stopping.is_set():
+        raise Problem(503, "stopping", "This server is stopping. Use another.", retry_after=1)
+    if call.board.store.shared:
+        await call.board.sync()
+    return Health("ready")
 
 
 @cache
