@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from blackboard.client import AsyncClient, Problem
+from blackboard.client import AsyncClient
 
 if TYPE_CHECKING:
     from blackboard.models import Model
@@ -10,7 +10,13 @@ if TYPE_CHECKING:
 
 class Job:
     def __init__(
-        self, board: AsyncClient, person: str, *, model: str | None = None, asked_model: str | None = None
+        self,
+        board: AsyncClient,
+        person: str,
+        *,
+        model: str | None = None,
+        asked_model: str | None = None,
+        task: str | None = None,
     ) -> None:
         self.board = board
         """A client in the work's space and trace, with the agent's own token."""
@@ -18,19 +24,23 @@ class Job:
         """Whom the agent acts for."""
         self.model_name = asked_model or model
         """The model that the asker named, else the agent's ``model`` setting, else None."""
+        self.task = task
+        """The task or session that its model calls are counted against."""
         self._configured = model
 
-    async def model(self) -> "Model":
-        """Open ``model_name``. Later writes through ``board`` are recorded as this model's."""
-        from blackboard.models import open_model
+    async def model(self, kind: str = "respond") -> "Model":
+        """Open ``model_name``, or the rule file's route for this kind of call, within the budgets.
 
-        if not self.model_name:
-            raise Problem(
-                422, "no_model", "No model is set. Use `blackboard plugins enable AGENT --model M`."
-            )
+        After each reply, writes through ``board`` are recorded as the work of the model that gave it.
+        """
+        from blackboard.models.routed import RoutedModel
+
+        def answered(model: str) -> None:
+            self.board = self.board.using(model=model)
+
         if self.model_name != self._configured:
             # The name came with the work, so it is a stranger's until the server says that it is allowed.
             await self.board.request("POST", self.board.path("plugins", "models"), {"model": self.model_name})
-        model = await open_model(self.model_name)
-        self.board = self.board.using(model=model.name)
-        return model
+        return await RoutedModel.open(
+            self.board, self.model_name, kind=kind, task=self.task, answered=answered
+        )

@@ -129,7 +129,8 @@ class Runner:
     async def _do(self, label: str, work: Work, rest: float) -> None:
         context = work.get("context")
         asked_model = context.get("model") if isinstance(context, dict) else None
-        job = partial(self._job, work["space"], work.get("trace_id"), asked_model)
+        task = work.get("task") or work.get("session") or work.get("id")
+        job = partial(self._job, work["space"], work.get("trace_id"), asked_model, task)
         try:
             async with self._slots:
                 if reason := await self._attempt(label, lambda: self._agent.handle(work, job())):
@@ -140,13 +141,14 @@ class Runner:
             del self._running[label]
             self._finished[label] = _Finished(work, time.monotonic(), rest)
 
-    def _job(self, space: str, trace_id: str | None, asked_model: object = None) -> Job:
+    def _job(self, space: str, trace_id: str | None, asked_model: object = None, task: object = None) -> Job:
         may_choose = isinstance(asked_model, str) and not self._assignment.personal
         return Job(
             self._client.using(space=space, trace_id=trace_id),
             self._assignment.person,
             model=self._agent.settings["model"],
             asked_model=str(asked_model) if may_choose else None,
+            task=task if isinstance(task, str) else None,
         )
 
     async def _attempt(self, label: str, act: Callable[[], Awaitable[None]]) -> str | None:

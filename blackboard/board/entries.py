@@ -3,6 +3,7 @@
 from typing import Final, Literal
 
 from blackboard.board.callers import Caller, Origin
+from blackboard.board.context_policy import keep_original, shared_part
 from blackboard.board.limits import check_key
 from blackboard.board.shapes import Details, Reference, as_entry, moment
 from blackboard.board.transaction import Transaction
@@ -71,7 +72,10 @@ async def write_entry(
     if ttl or inputs:
         details = Details(inputs=inputs, expires_at=moment(tx.now + ttl) if ttl else None)
     kind = "entry.updated" if current else "entry.created"
-    event = await tx.put(space, key, value, type=kind, details=details)
+    shared = shared_part(value)
+    event = await tx.put(space, key, shared, type=kind, details=details)
+    if shared is not value:
+        await keep_original(tx, event, value)
     if ttl:
         tx.set_row(f"expiry/{space}/{key}", event.version, due=tx.now + ttl)
     return event

@@ -26,6 +26,7 @@ class ModelError(Problem):
 
     def __init__(self, code: Failure, detail: str, *, retry_after: float | None = None) -> None:
         super().__init__(502, code, detail)
+        self.failure = code
         self.retry_after = retry_after
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import threading
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -26,7 +26,12 @@ class _Turn(Struct):
 
 
 async def connect(connection: Connection) -> Adapter:
-    return await weights.in_model_thread(lambda: Local(connection))
+    return await weights.in_model_thread(lambda: _loaded(connection))
+
+
+@cache
+def _loaded(connection: Connection) -> Adapter:
+    return Local(connection)
 
 
 class Local(Adapter):

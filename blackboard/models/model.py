@@ -105,9 +105,8 @@ class Model(ABC):
 
 
 class SingleModel(Model):
-    def __init__(self, adapter: Adapter, patience: Patience | None = None) -> None:
-        self.adapter = adapter
-        self.patience = patience or Patience()
+    def __init__(self, adapter: Adapter, patience: Patience, timeout: float) -> None:
+        self.adapter, self.patience, self.timeout = adapter, patience, timeout
         self.name, self.local, self.context = adapter.name, adapter.local, adapter.context
 
     def count_tokens(self, text: str) -> int:

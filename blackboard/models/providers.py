@@ -13,6 +13,8 @@ from blackboard.models.attempts import Patience
 from blackboard.models.failures import ModelError
 from blackboard.models.model import SingleModel
 
+AUTO = "auto"
+"""In place of a name: whatever the routing table picks."""
 ENTRY_POINT_GROUP = "blackboard.models"
 _BUNDLED = {name: f"blackboard.models.{name}:connect" for name in ("anthropic", "local", "ollama", "openai")}
 _AT_URL = re.compile(r"(?:^|@)(?=https?://)", re.IGNORECASE)
@@ -57,9 +59,10 @@ async def open_model(
         timeout=timeout or _from_environment("BLACKBOARD_MODEL_TIMEOUT") or connection.timeout,
     )
     adapter = await _provider(provider)(connection)
+    model = SingleModel(adapter, Patience(retries), connection.timeout)
     if local is not None:
-        adapter.local = local
-    return SingleModel(adapter, Patience(retries))
+        model.local = local
+    return model
 
 
 def _installed() -> dict[str, str]:

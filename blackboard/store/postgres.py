@@ -133,7 +133,7 @@ class _Connected(Queries):
         return [Row(*record) for record in found]
 
 
-class _Turn(_Connected, Lock):
+class Turn(_Connected, Lock):
     """One transaction that holds the lock."""
 
     def __init__(self, connection: Connection, timeout: float, notice: tuple[str, str]) -> None:
@@ -226,9 +226,9 @@ class PostgresStore(_Connected, Store):
         return found
 
     @asynccontextmanager
-    async def lock(self) -> AsyncIterator[_Turn]:
+    async def lock(self) -> AsyncIterator[Turn]:
         connection = await self._writer.take()
-        turn = _Turn(connection, self._timeout, (self._channel, self._name))
+        turn = Turn(connection, self._timeout, (self._channel, self._name))
         try:
             # This mode keeps out other writers, and lets in readers and pg_dump.
             await turn.execute("BEGIN; LOCK TABLE blackboard IN EXCLUSIVE MODE")

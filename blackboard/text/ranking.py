@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from blackboard.text.document import Passage
@@ -23,6 +23,25 @@ def _best_first(scores: dict[Key, float]) -> list[tuple[Key, float]]:
     return sorted(scores.items(), key=lambda scored: -scored[1])
 
 
+def rarity(holders: int, total: int) -> float:
+    return math.log(1 + (total - holders + 0.5) / (holders + 0.5))
+
+
+def _prominence(count: int, relative_length: float) -> float:
+    length = 1 - _LENGTH_PENALTY + _LENGTH_PENALTY * relative_length
+    return count * (_SATURATION + 1) / (count + _SATURATION * length)
+
+
+def rank_by_terms(rarities: Mapping[str, float], texts: Sequence[Sequence[str]]) -> Ranking:
+    """BM25 over a few texts, already split into terms, out of a collection too large to hold in memory."""
+    mean_length = sum(map(len, texts)) / max(1, len(texts))
+    scores: dict[int, float] = defaultdict(float)
+    for position, held in enumerate(texts):
+        for term in rarities.keys() & held:
+            scores[position] += rarities[term] * _prominence(held.count(term), len(held) / mean_length)
+    return _best_first(scores)
+
+
 class WordIndex:
     """BM25 over a fixed list of texts."""
 
@@ -41,10 +60,9 @@ class WordIndex:
         scores: dict[int, float] = defaultdict(float)
         for term in dict.fromkeys(terms(query)):
             holders = self._counts.get(term, {})
-            rarity = math.log(1 + (len(self._lengths) - len(holders) + 0.5) / (len(holders) + 0.5))
+            weight = rarity(len(holders), len(self._lengths))
             for position, count in holders.items():
-                length = 1 - _LENGTH_PENALTY + _LENGTH_PENALTY * self._lengths[position] / self._mean_length
-                scores[position] += rarity * count * (_SATURATION + 1) / (count + _SATURATION * length)
+                scores[position] += weight * _prominence(count, self._lengths[position] / self._mean_length)
         return _best_first(scores)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Raw, Struct, field
 
 from blackboard.board import Entry, Event, Reference, Transaction
+from blackboard.board.context_policy import as_written
 from blackboard.board.cursors import cursor_at
 from blackboard.board.entries import (
     ANY_VERSION,
@@ -87,6 +88,7 @@ async def get_entry(call: Call, space: str, key: str, version: Version | None = 
     event = await (
         call.board.latest(space, key) if version is None else call.board.version(space, key, version)
     )
+    event = event and await as_written(call.board, call.caller, event)
     if event and event.value is not None and (shown := await call.show((event,))):
         return shown[0]
     raise _not_found(key, version)

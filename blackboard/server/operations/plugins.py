@@ -102,7 +102,7 @@ async def enable(call: Call, name: Name, body: Enabling) -> Chosen:
     """Set the spaces, panels and settings of an agent, or of all in a plugin. It needs no restart."""
     now = await cursor_at(call.board, call.board.head.revision)
     if isinstance(model := body.settings.get("model"), str):
-        _check_model_name(model)
+        await _check_model_name(call, model)
 
     async def work(tx: Transaction) -> Chosen:
         agents = await _choose(tx, name, body.spaces)
@@ -148,10 +148,11 @@ class ModelChoice(Body):
     model: Word
 
 
-def _check_model_name(name: str) -> None:
-    from blackboard.models.providers import parse_name
+async def _check_model_name(call: Call, name: str) -> None:
+    from blackboard.models.providers import AUTO, parse_name
 
-    parse_name(name)
+    if name != AUTO and name not in (await call.node.rulebook.in_force(call.board, None)).models.available:
+        parse_name(name)
 
 
 @feature.operation("POST S/plugins/models", "plugins.use_model")
@@ -160,7 +161,7 @@ async def use_model(call: Call, space: str, body: ModelChoice) -> None:
 
     The admin may name any. Others get 403 unless the admin has allowed it.
     """
-    _check_model_name(body.model)
+    await _check_model_name(call, body.model)
     await call.write(lambda tx: installed.permit_model(tx, space, body.model))
 
 
@@ -175,7 +176,7 @@ class AllowedModels(Struct):
 @feature.operation("POST /v1/agent-models", "plugins.allow_model", who=Who.ADMIN)
 async def allow_model(call: Call, body: Allowance) -> AllowedModels:
     """Let anyone ask installed agents to use a model, at the server's expense, or stop letting them."""
-    _check_model_name(body.model)
+    await _check_model_name(call, body.model)
 
     async def work(tx: Transaction) -> AllowedModels:
         others = set(await installed.allowed_models(tx)) - {body.model}

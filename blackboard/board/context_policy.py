@@ -1,0 +1,206 @@
+"""Taking the paragraphs that a ``context_policy`` marks private out of a document.
+
+They are taken out before the value is written, and the whole document goes to a second key that only its
+author may read. So no list, watch, history, citation or prompt has to know about them.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+from msgspec.structs import replace
+
+from blackboard.board.callers import Caller, agent_of
+from blackboard.board.shapes import Details, Reference
+from blackboard.board.transaction import Transaction
+from blackboard.board.view import View
+from blackboard.errors import Problem
+from blackboard.store import Event
+
+FIELD = "context_policy"
+WITHHELD = "[private]"
+ORIGINALS = "_private/"
+
+# A line of its own: bare, as a Markdown or HTML comment, or as a reStructuredText comment.
+_MARK = re.compile(rf"[\s\ufeff>]*(?:<!--|\.\.)?\s*{FIELD}\s*::?\s*(.*?)\s*(?:-->(.*))?", re.I | re.S)
+_MENTION = re.compile(FIELD, re.IGNORECASE)
+# One that is set in backticks is only being talked about.
+_COMMENT_START = re.compile(r"(?<!`)<!--\s*$")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_HASHES = re.compile(r" {0,3}(#{1,6})\s")
+_UNDERLINE = re.compile(r"([=\-~^\"'*+#])\1{2,}\s*")
+_FENCE = re.compile(r"\s*(```|~~~)")
+
+
+class _Numbered(Struct, forbid_unknown_fields=True):
+    private: list[Annotated[int, Meta(ge=1)]]
+
+
+def _unclear(what: str) -> Problem:
+    return Problem(
+        422,
+        "bad_context_policy",
+        f"{what}, so nothing was stored. Put a line `<!-- {FIELD}: private -->` above the paragraph, "
+        f'or give "{FIELD}": {{"private": [2]}} beside "text" or "paragraphs".',
+    )
+
+
+def _original_key(shared: Event) -> str:
+    return f"{ORIGINALS}{shared.version}/{shared.key}"
+
+
+async def keep_original(tx: Transaction, shared: Event, value: bytes) -> None:
+    """A person's own agents are not among its readers: what they read, they may repeat."""
+    author = [shared.principal, agent_of(shared.principal, shared.actor)]
+    details = Details(inputs=(Reference(shared.key, shared.version),))
+    await tx.put(
+        shared.space, _original_key(shared), value, type="entry.withheld", audience=author, details=details
+    )
+
+
+async def as_written(view: View, caller: Caller, shared: Event) -> Event:
+    """The version with its private paragraphs, if the caller is their author."""
+    if caller.principal != shared.principal or WITHHELD.encode() not in (shared.value or b""):
+        return shared
+    original = await view.get(shared.space, _original_key(shared))
+    return replace(shared, value=original.value) if original and caller.in_audience(original) else shared
+
+
+def shared_part(value: bytes) -> bytes:
+    """The JSON text that others may see. It is ``value`` itself if nothing is private."""
+    if b"context_policy" not in value.lower():
+        return value
+    try:
+        return _shared_part(value)
+    except msgspec.DecodeError as error:
+        raise _unclear(f"A value that mentions a {FIELD} could not be read ({error})") from None
+
+
+def _shared_part(value: bytes) -> bytes:
+    match value.lstrip()[:1]:
+        case b'"':
+            text = msgspec.json.decode(value, type=str)
+            shared = shared_text(text)
+            return value if shared == text else msgspec.json.encode(shared)
+        case b"[":
+            items = msgspec.json.decode(value, type=list[Raw])
+            parts = [Raw(shared_part(bytes(item))) for item in items]
+            return value if parts == items else msgspec.json.encode(parts)
+        case _:
+            fields = msgspec.json.decode(value, type=dict[str, Raw])
+            kept = _apply_policy(dict(fields))
+            if kept is None:
+                return msgspec.json.encode(WITHHELD)
+            kept = {name: Raw(shared_part(bytes(part))) for name, part in kept.items()}
+            return value if kept == fields else msgspec.json.encode(kept)
+
+
+def _apply_policy(fields: dict[str, Raw]) -> dict[str, Raw] | None:
+    """The policy goes with what it hides, so that saving the shared part again hides nothing else."""
+    name = next((name for name in fields if name.lower() == FIELD), None)
+    policy = None if name is None else msgspec.json.decode(fields[name])
+    if name is None or policy in (None, "shared", "public"):
+        return fields
+    if policy == "private":
+        return None
+    del fields[name]
+    try:
+        numbers = set(msgspec.convert(policy, _Numbered).private)
+        if "paragraphs" in fields and "text" not in fields:
+            paragraphs: list[Any] = msgspec.json.decode(fields["paragraphs"], type=list[Raw])
+            _check_numbers(numbers, len(paragraphs))
+            shared = [WITHHELD if n in numbers else part for n, part in enumerate(paragraphs, 1)]
+            return fields | {"paragraphs": Raw(msgspec.json.encode(shared))}
+        if "text" in fields and "paragraphs" not in fields:
+            lines = _LINE.findall(msgspec.json.decode(fields["text"], type=str))
+            spans = list(_paragraphs(lines))
+            _check_numbers(numbers, len(spans))
+            hidden = [*(spans[n - 1] for n in numbers), *_marked(lines)]
+            return fields | {"text": Raw(msgspec.json.encode(_without(lines, hidden)))}
+    except msgspec.ValidationError as error:
+        raise _unclear(f"The {FIELD} is not understood ({error})") from None
+    raise _unclear(f"The {FIELD} needs either a `text` or a list of `paragraphs` beside it")
+
+
+def _check_numbers(numbers: set[int], count: int) -> None:
+    if max(numbers, default=0) > count:
+        raise _unclear(f"The {FIELD} names paragraph {max(numbers)} of {count}")
+
+
+def shared_text(text: str) -> str:
+    """The text without its marked paragraphs and sections. Every other line keeps its number."""
+    if not _MENTION.search(text):
+        return text
+    lines = _LINE.findall(text)
+    return _without(lines, list(_marked(lines)))
+
+
+def _marked(lines: list[str]) -> Iterator[range]:
+    position = 0
+    while position < len(lines):
+        line = lines[position]
+        start, position = position, position + 1
+        if not (mention := _MENTION.search(line)):
+            continue
+        mark = _MARK.fullmatch(line.strip()) if mention.start() < 40 and len(line) < 200 else None
+        said = mark[1].strip("\"'").lower() if mark else None
+        if said in ("shared", "public"):
+            continue
+        if said == "private" and mark and not mark[2]:
+            position = _end_of_block(lines, position)
+            yield range(start, position)
+        elif mark or _COMMENT_START.search(line, max(0, mention.start() - 20), mention.start()):
+            raise _unclear(f"The {FIELD} on line {start + 1} is not `private` on a line of its own")
+
+
+def _end_of_block(lines: list[str], start: int) -> int:
+    """Where the paragraph, or the whole section, that begins at or after ``start`` ends."""
+    start = _first(lines, start, lambda n: bool(lines[n].strip()))
+    if start == len(lines):
+        raise _unclear(f"A {FIELD} mark has nothing below it")
+    if _UNDERLINE.fullmatch(lines[start]) and _heading(lines, start + 1):
+        start += 1
+    fenced = False
+
+    def outside_code(n: int) -> bool:
+        nonlocal fenced
+        fenced ^= bool(_FENCE.match(lines[n]))
+        return not fenced
+
+    if style := _heading(lines, start):
+        return _first(lines, start + 1, lambda n: outside_code(n) and _closes(_heading(lines, n), style))
+    return _first(lines, start, lambda n: outside_code(n) and not lines[n].strip())
+
+
+def _first(lines: list[str], start: int, wanted: Callable[[int], bool]) -> int:
+    return next((n for n in range(start, len(lines)) if wanted(n)), len(lines))
+
+
+def _heading(lines: list[str], n: int) -> str:
+    """The hashes before a title, or the character that underlines it."""
+    if n < len(lines) and (hashes := _HASHES.match(lines[n])):
+        return hashes[1]
+    underlined = n + 1 < len(lines) and lines[n].strip() and _UNDERLINE.fullmatch(lines[n + 1])
+    return f"_{lines[n + 1][0]}" if underlined else ""
+
+
+def _closes(heading: str, opened: str) -> bool:
+    """Where levels are unclear the section goes on: hiding too much is the safe mistake."""
+    return bool(heading) and opened.startswith(heading)
+
+
+def _paragraphs(lines: list[str]) -> Iterator[range]:
+    end = 0
+    while (start := _first(lines, end, lambda n: bool(lines[n].strip()))) < len(lines):
+        end = _first(lines, start, lambda n: not lines[n].strip())
+        yield range(start, end)
+
+
+def _without(lines: list[str], hidden: list[range]) -> str:
+    kept = list(lines)
+    for span in hidden:
+        for n in span:
+            kept[n] = (WITHHELD if n == span.start else "") + lines[n][len(lines[n].rstrip("\r\n")) :]
+    return "".join(kept)

@@ -1,0 +1,85 @@
+"""Keeping the index in step with the log. Corrections, forgetting and rollback are all just events to it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+
+from blackboard.board import Board, Event
+from blackboard.memory.items import MEMORY, read_item, scope_of
+from blackboard.store import Address, Head, KeyRange
+from blackboard.store.memory import Indexed, MemoryIndex, changes_under
+from blackboard.text import terms
+
+_BATCH = 500
+_LONGEST_TERM = 60
+
+
+def search_terms(text: str) -> list[str]:
+    """A text of nothing but common words is still found by them."""
+    return [term[:_LONGEST_TERM] for term in terms(text) or terms(text, stop_words=True)]
+
+
+def _indexed(events: Sequence[Event]) -> dict[Address, Indexed | None]:
+    return {(event.space, event.key): _row(event) for event in events}
+
+
+def _row(event: Event) -> Indexed | None:
+    if (item := read_item(event)) is None:
+        return None
+    held = " ".join(search_terms(item.text))
+    return Indexed(event.revision, scope_of(event, item), event.space, event.key, held)
+
+
+class Indexer:
+    """The index is opened on first use, so a server that has no memory pays nothing for it."""
+
+    def __init__(self, board: Board, open_index: Callable[[], Awaitable[MemoryIndex]]) -> None:
+        self._board = board
+        self._open = open_index
+        self._index: MemoryIndex | None = None
+        self._turn = asyncio.Lock()
+        self._unread_from: int | None = 0
+        """No event before this revision has yet to be indexed. None if there is no such event at all."""
+
+    def notice(self, revision: int) -> None:
+        if self._unread_from is None:
+            self._unread_from = revision
+
+    async def current(self) -> MemoryIndex:
+        """The index, holding every item that this node has acknowledged."""
+        async with self._turn:
+            if self._index is None:
+                self._index = await self._open()
+            if self._unread_from is not None:
+                start, self._unread_from = self._unread_from, None
+                try:
+                    await self._catch_up(self._index, start)
+                except BaseException:
+                    self._unread_from = start
+                    raise
+            return self._index
+
+    async def _catch_up(self, index: MemoryIndex, start: int) -> None:
+        store, head = self._board.store, self._board.head
+        if start == 0:
+            position = await index.position()
+            if await store.hash_at(position.revision) != position.hash:
+                # The board was restored from a backup, and the index describes another history.
+                await index.clear()
+        while (after := (await index.position()).revision) < head.revision:
+            events = await changes_under(
+                store, KeyRange.under(MEMORY), max(after, start - 1), head.revision, _BATCH
+            )
+            reached = Head(events[-1].revision, events[-1].hash) if len(events) == _BATCH else head
+            await index.apply(await asyncio.to_thread(_indexed, events), after, reached)
+
+    async def reread(self, addresses: Sequence[Address]) -> None:
+        """Index these items again after an erasure changed them in place, and leave no trace of the old."""
+        index = await self.current()
+        async with self._turn:
+            await index.replace(await asyncio.to_thread(_indexed, await self._board.store.latest(addresses)))
+        await index.scrub()
+
+    async def close(self) -> None:
+        async with self._turn:
+            if self._index:
+                await self._index.close()

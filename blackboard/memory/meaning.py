@@ -1,0 +1,131 @@
+"""Giving items and queries their vectors, all from one model."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from blackboard.board import SYSTEM, Board
+from blackboard.memory.embedder import REST_SECONDS, EmbedderDown, EmbedderProcess
+from blackboard.memory.indexing import Indexer
+from blackboard.memory.items import read_item
+from blackboard.store import StoreUnavailable
+
+if TYPE_CHECKING:
+    from blackboard.store.memory import Vector
+
+Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
+
+# Small, because a query waits for the batch that is under way.
+_BATCH = 16
+_PROBE = "The team chose a database. 团队选定了数据库。"
+
+
+class Meaning:
+    def __init__(
+        self,
+        board: Board,
+        indexer: Indexer,
+        embedder: EmbedderProcess,
+        sensitive: Callable[[str], Awaitable[bool]],
+        spawn: Spawn,
+    ) -> None:
+        self._board, self._indexer, self._embedder = board, indexer, embedder
+        self._sensitive, self._spawn = sensitive, spawn
+        self._identity = ""
+        self._dimensions = 0
+        self._adopting = asyncio.Lock()
+        self._news = asyncio.Event()
+        self._backlog: asyncio.Task[None] | None = None
+
+    @property
+    def started(self) -> bool:
+        return self._backlog is not None
+
+    def wake(self) -> None:
+        """Embed, in the background, whatever has no vector yet."""
+        self._backlog = self._backlog or self._spawn(self._work_off())
+        self._news.set()
+
+    async def for_query(self, query: str, space: str, scopes: Sequence[str], wait: float) -> Vector | str:
+        """The query's vector, once the newest items in its scopes have theirs; or why there is none."""
+        self.wake()
+        task: asyncio.Task[Vector | str] = self._spawn(self._query(query, space, scopes))
+        await asyncio.wait([task], timeout=wait)
+        return task.result() if task.done() else "the embedder is still loading or busy"
+
+    async def _query(self, query: str, space: str, scopes: Sequence[str]) -> Vector | str:
+        try:
+            await self._adopt()
+            if await self._withheld(space):
+                return "this space is sensitive and the embedder is not local"
+            await self._embed_some(scopes)
+            return (await self._embed([query]))[0]
+        except EmbedderDown as error:
+            return f"the embedder failed ({error})"
+
+    async def _work_off(self) -> None:
+        while await self._news.wait():
+            self._news.clear()
+            try:
+                await self._adopt()
+                while await self._embed_some():
+                    pass
+            except (EmbedderDown, StoreUnavailable):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._news.wait(), REST_SECONDS)
+                self._news.set()
+
+    async def _withheld(self, space: str) -> bool:
+        return not self._embedder.local and space != SYSTEM and await self._sensitive(space)
+
+    async def _embed(self, texts: Sequence[str]) -> list[Vector]:
+        try:
+            vectors = await self._embedder.embed(texts)
+            if any(len(vector) != self._dimensions for vector in vectors):
+                raise EmbedderDown("its model has changed")
+        except EmbedderDown:
+            # It may come back with another model.
+            self._identity = ""
+            raise
+        return vectors
+
+    async def _adopt(self) -> None:
+        """Make this model the index's. A name can stay while the model behind it changes, so it is probed."""
+        import numpy as np
+
+        index = await self._indexer.current()
+        async with self._adopting:
+            stored = await index.embedder()
+            if self._identity and self._identity != stored:
+                raise EmbedderDown("another server of this board uses a different one")
+            if self._identity:
+                return
+            (probe,) = await self._embedder.embed([_PROBE])
+            name, _, known = stored.rpartition(" ")
+            before = np.frombuffer(bytes.fromhex(known), np.float32)
+            if name != self._embedder.name or len(before) != len(probe) or before @ probe < 0.99:
+                stored = f"{self._embedder.name} {probe.tobytes().hex()}"
+                await index.use_embedder(stored)
+            self._identity, self._dimensions = stored, len(probe)
+
+    async def _embed_some(self, scopes: Sequence[str] = ()) -> bool:
+        index, identity = await self._indexer.current(), self._identity
+        waiting = await index.unembedded(_BATCH, scopes)
+        if not waiting:
+            return False
+        await self._adopt()
+        if self._board.store.shared:
+            await self._board.sync()
+        await self._board.prefetch([(indexed.space, indexed.key) for indexed in waiting])
+        texts = {}
+        for indexed in waiting:
+            event = await self._board.get(indexed.space, indexed.key)
+            item = read_item(event)
+            if event and item and event.revision == indexed.id and not await self._withheld(event.space):
+                texts[indexed.id] = item.text
+        vectors = dict(zip(texts, await self._embed(list(texts.values())), strict=True))
+        await index.set_vectors(identity, {indexed.id: vectors.get(indexed.id) for indexed in waiting})
+        return True

@@ -1,0 +1,125 @@
+"""One node's memory service: searching as a caller, and finding earlier rulings."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from blackboard.board import SYSTEM, Board, Caller, Event
+from blackboard.memory.indexing import Indexer, search_terms
+from blackboard.memory.items import MEMORY, RULING_IDS, Item, Tier, may_see, read_item, scope
+from blackboard.memory.meaning import Meaning, Spawn
+from blackboard.memory.search import rank
+from blackboard.store import KeyRange
+
+NO_EMBEDDER = "there is no embedder (install the `local` extra, or set BLACKBOARD_EMBEDDER)"
+_PRECEDENTS = 3
+_SIMILAR_FROM = 0.5
+"""The share of a question's terms that an earlier ruling must hold."""
+
+
+class Recalled(Item, kw_only=True):
+    """An item. Cite one of the project's by `key` and `version`."""
+
+    id: str
+    key: str
+    version: int
+    score: float | None = None
+
+
+class Results(Struct):
+    results: list[Recalled]
+    method: str
+    """`words`, or `words and meaning`."""
+    notice: str | None = None
+
+
+def recalled(event: Event, item: Item, score: float | None = None) -> Recalled:
+    id = event.key.removeprefix(MEMORY)
+    return Recalled(**asdict(item), id=id, key=event.key, version=event.version, score=score)
+
+
+def scopes_of(caller: Caller, space: str, tiers: Collection[Tier], task: str | None) -> list[str]:
+    holders = {"private": caller.principal, "task": task}
+    return [scope(space, tier, holders.get(tier)) for tier in tiers] + _ruling_scopes(space, tiers)
+
+
+def _ruling_scopes(space: str, tiers: Collection[Tier]) -> list[str]:
+    return [scope(space, tier, rulings=True) for tier in tiers if tier in ("project", "global")]
+
+
+class Memory:
+    def __init__(self, board: Board, indexer: Indexer, meaning: Meaning | None, spawn: Spawn) -> None:
+        self._board, self._spawn = board, spawn
+        self.indexer, self.meaning = indexer, meaning
+        self._in_use = self._updating = False
+        board.listeners.append(self._notice)
+
+    def use(self) -> None:
+        """From now on, index and embed each item as it comes."""
+        self._in_use = True
+        if self.meaning:
+            self.meaning.wake()
+
+    def _notice(self, events: Sequence[Event]) -> None:
+        changes = [event for event in events if event.key.startswith(MEMORY) and event.version]
+        if not changes:
+            return
+        self.indexer.notice(changes[0].revision)
+        if self.meaning and self.meaning.started:
+            self.meaning.wake()
+        # Old text leaves the index at once, even if nobody has searched since the server started.
+        if not self._updating and (self._in_use or any(event.version > 1 for event in changes)):
+            self._updating = True
+            self._spawn(self._update())
+
+    async def _update(self) -> None:
+        try:
+            await self.indexer.current()
+        finally:
+            self._updating = False
+        await self.indexer.current()
+
+    async def search(
+        self, caller: Caller, space: str, scopes: Sequence[str], query: str, limit: int, wait: float | None
+    ) -> Results:
+        """``wait`` is how long the embedder may take, and None asks for words alone."""
+        index = await self.indexer.current()
+        self._in_use = True
+        sizes = await index.holders(scopes)
+        vector, notice = None, None
+        if wait is not None and (sizes or not self.meaning):
+            found = (
+                await self.meaning.for_query(query, space, list(sizes), wait) if self.meaning else NO_EMBEDDER
+            )
+            if isinstance(found, str):
+                notice = f"Searched by words alone: {found}."
+            else:
+                vector = found
+                if await index.unembedded(1, list(sizes)):
+                    notice = "Some items are still being embedded, and were searched by words alone."
+        ranked = await rank(index, sizes, query, vector, limit) if sizes else []
+        await self._board.prefetch([(indexed.space, indexed.key) for indexed, _ in ranked])
+        results = []
+        for indexed, score in ranked:
+            event = await self._board.get(indexed.space, indexed.key)
+            if event and may_see(caller, event) and (item := read_item(event)):
+                results.append(recalled(event, item, round(score, 6)))
+        return Results(results, "words" if vector is None else "words and meaning", notice)
+
+    async def precedents(
+        self, caller: Caller, space: str, question: str, besides: str = ""
+    ) -> list[Recalled]:
+        """Rulings on similar questions. Words are enough for that, and never make a person wait."""
+        rulings = KeyRange.under(MEMORY + RULING_IDS)
+        if not [place for place in (space, SYSTEM) if (await self._board.page(place, rulings, 1)).events]:
+            return []
+        scopes, asked = _ruling_scopes(space, ("project", "global")), set(search_terms(question))
+        found = await self.search(caller, space, scopes, question, 3 * _PRECEDENTS, None)
+        similar = [
+            ruling
+            for ruling in found.results
+            if ruling.id != RULING_IDS + besides
+            and len(asked.intersection(search_terms(ruling.text))) >= _SIMILAR_FROM * len(asked)
+        ]
+        return similar[:_PRECEDENTS]

@@ -1,0 +1,141 @@
+"""The memory index on PostgreSQL: a GIN index for words and pgvector for meaning, shared by all nodes."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Self
+
+from blackboard.errors import Problem
+from blackboard.store.base import Parameters, Record, StoreUnavailable
+from blackboard.store.connections import Connection, Pool
+from blackboard.store.memory import SHARED_SCHEMA, SHORTLIST, Indexed, MemoryIndex, Session
+from blackboard.store.postgres import Turn
+
+if TYPE_CHECKING:
+    from blackboard.store.memory import Vector
+
+_TIMEOUT = 120
+_READERS = 4
+_SCHEMA = (
+    SHARED_SCHEMA.format(integer="BIGINT", keyed="").replace(" TEXT", ' TEXT COLLATE "C"')
+    + """
+INSERT INTO memory_state VALUES (0, '', '');
+CREATE TABLE memory_words (id bigint PRIMARY KEY, terms text[] COLLATE "C" NOT NULL);
+CREATE INDEX memory_words_by_term ON memory_words USING gin (terms) WITH (gin_pending_list_limit = 256);
+CREATE TABLE memory_vectors (id bigint PRIMARY KEY, vector vector NOT NULL);
+CREATE TABLE memory_signs (
+    id bigint PRIMARY KEY, scope text COLLATE "C" NOT NULL, signs bit varying NOT NULL
+);
+CREATE INDEX memory_signs_by_scope ON memory_signs (scope);
+"""
+)
+# A plan made for small tables must not outlive them, and parallel workers cost more than they save.
+_PLANNING = "SET plan_cache_mode = force_custom_plan; SET max_parallel_workers_per_gather = 0;"
+
+
+async def _create(connection: Connection) -> None:
+    await connection.execute("BEGIN; SELECT pg_advisory_xact_lock(hashtext('blackboard memory'))")
+    tables = "SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'memory_state'"
+    if not await connection.fetch(tables):
+        await connection.execute("CREATE EXTENSION IF NOT EXISTS vector;" + _SCHEMA)
+    await connection.execute("COMMIT")
+
+
+class PostgresMemoryIndex(MemoryIndex):
+    def __init__(self, url: str) -> None:
+        self._writer, self._readers = (
+            Pool(url, 1, _TIMEOUT, _PLANNING),
+            Pool(url, _READERS, _TIMEOUT, _PLANNING),
+        )
+
+    @classmethod
+    async def open(cls, url: str) -> Self:
+        index = cls(url)
+        try:
+            await index._writer.run(_create, _TIMEOUT)
+        except StoreUnavailable as error:
+            if "vector" not in error.cause:
+                raise
+            raise Problem(
+                501,
+                "no_pgvector",
+                f"Searching memory needs pgvector 0.7 or later ({error.cause}). "
+                "Install it, and run CREATE EXTENSION vector in this database as a superuser.",
+            ) from None
+        return index
+
+    @asynccontextmanager
+    async def writing(self) -> AsyncIterator[Session]:
+        connection = await self._writer.take()
+        try:
+            turn = Turn(connection, _TIMEOUT, ("", ""))
+            # A commit lost to a power cut is made again from the log.
+            await turn.execute(
+                "BEGIN; SET LOCAL synchronous_commit = off; LOCK memory_state IN EXCLUSIVE MODE"
+            )
+            yield turn
+            await turn.execute("COMMIT")
+        except BaseException:
+            connection.terminate()
+            raise
+        finally:
+            self._writer.give_back(connection)
+
+    async def fetch(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
+        return await self._readers.run(
+            lambda link: Turn(link, _TIMEOUT, ("", "")).fetch(sql, parameters), None
+        )
+
+    async def holding_any(self, rarity: Mapping[str, float], limit: int) -> list[int]:
+        score = " + ".join(["(?::text = ANY(terms))::int * ?::float8"] * len(rarity))
+        found = await self.fetch(
+            "WITH held AS MATERIALIZED (SELECT * FROM memory_words WHERE terms && ?::text[]) "
+            f"SELECT id FROM held ORDER BY {score} DESC, cardinality(terms), id DESC LIMIT ?",
+            (list(rarity), *(part for pair in rarity.items() for part in pair), limit),
+        )
+        return [id for (id,) in found]
+
+    async def holding_all(self, terms: Sequence[str], limit: int) -> list[int]:
+        # Without the fence, the planner would walk the table in order and hope to meet matches soon.
+        found = await self.fetch(
+            "WITH held AS MATERIALIZED (SELECT id FROM memory_words WHERE terms @> ?::text[]) "
+            "SELECT id FROM held LIMIT ?",
+            (list(terms), limit),
+        )
+        return [id for (id,) in found]
+
+    async def nearest(
+        self, scope: str, vector: Vector, limit: int, *, exact: bool
+    ) -> list[tuple[int, float]]:
+        numbers = vector.tolist()
+        shortlist, among = "SELECT id FROM memory_signs WHERE scope = ?", [scope]
+        if not exact:
+            shortlist += " ORDER BY signs <~> binary_quantize(?::real[]::vector) LIMIT ?"
+        found = await self.fetch(
+            "SELECT id, -(vector <#> ?::real[]::vector) AS cosine FROM memory_vectors "
+            f"WHERE id = ANY(ARRAY({shortlist})) ORDER BY cosine DESC LIMIT ?",
+            (numbers, *among, *(() if exact else (numbers, SHORTLIST)), limit),
+        )
+        return [(id, cosine) for id, cosine in found]
+
+    async def scrub(self) -> None:
+        await self.fetch("VACUUM memory_items, memory_terms, memory_words, memory_vectors, memory_signs")
+
+    async def close(self) -> None:
+        self._writer.close_idle()
+        self._readers.close_idle()
+
+    async def _add_words(self, session: Session, items: Sequence[Indexed]) -> None:
+        rows = [(item.id, sorted(set(item.scoped_terms()))) for item in items]
+        await session.execute_each("INSERT INTO memory_words VALUES (?, ?)", rows)
+
+    async def _add_vectors(self, session: Session, rows: Sequence[tuple[int, str, Vector]]) -> None:
+        await session.execute_each(
+            "WITH added AS (INSERT INTO memory_vectors VALUES (?, ?::real[]::vector) RETURNING *) "
+            "INSERT INTO memory_signs SELECT id, ?, binary_quantize(vector) FROM added",
+            [(id, vector.tolist(), scope) for id, scope, vector in rows],
+        )
+
+    async def _drop_words(self, session: Session, items: Sequence[Indexed]) -> None:
+        await session.execute_each("DELETE FROM memory_words WHERE id = ?", [(item.id,) for item in items])
