@@ -94,6 +94,10 @@ class Pool:
                 target_session_attrs="read-write",
                 max_cached_statement_lifetime=0,
             )
+        except asyncpg.ClientConfigurationError as error:
+            raise Problem(400, "bad_database_url", f"The database URL is wrong: {_cause(error)}.") from None
+        except asyncpg.TargetServerAttributeNotMatched:
+            raise StoreUnavailable("it is read-only, as a standby is") from None
         except (ValueError, IndexError, OverflowError):
             raise _bad_url() from None
         except _FAILURES as error:
