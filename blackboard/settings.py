@@ -33,6 +33,14 @@ class Settings(Struct, frozen=True, kw_only=True):
     default_wait: Annotated[float, _about("Seconds that a watch waits unless told.")] = 25
     max_wait: Annotated[float, _about("Longest wait of a long-poll, in seconds.")] = 300
     default_lease: Annotated[float, _about("Seconds that a lease lasts unless told.")] = 30
+    max_tuple_fields: Annotated[int, _about("Most top-level fields of a tuple or template.")] = 128
+    tuple_failures: Annotated[int, _about("Errors and lapsed leases that set a tuple aside.")] = 5
+    tuple_releases: Annotated[int, _about("Releases without an error that set a tuple aside.")] = 20
+    schema_seconds: Annotated[float, _about("Longest check of one write against its schemas.")] = 2
+    max_file_bytes: Annotated[int, _about("Largest file.")] = 5 * 1024 * MIB
+    files: Annotated[
+        str, Meta(description="Where files go: a folder, or s3://BUCKET/PREFIX. Empty is DATA/files.")
+    ] = ""
     idempotency_seconds: Annotated[float, _about("How long an Idempotency-Key is remembered.")] = 86_400
     audited_refusals: Annotated[
         int, _about("Refusals of one actor recorded in a minute; the rest are counted.")

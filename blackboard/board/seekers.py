@@ -1,0 +1,159 @@
+"""Those who are looking for a tuple on this node, in order of arrival.
+
+A new tuple wakes one taker: the earliest that it matches. It is then promised to that taker, and newcomers
+pass over it, until the take is committed or given up. A promise only settles turns. Who holds a tuple is
+settled in a transaction, which is what keeps nodes from giving it out twice.
+"""
+
+import asyncio
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from blackboard.board.replica import Replica
+from blackboard.board.templates import Fields, Template, fields_of, term
+from blackboard.board.transaction import Transaction
+from blackboard.board.tuple_index import Search
+from blackboard.board.tuples import FREED
+from blackboard.store import Event
+
+_FIRST_STRIDE = 4
+_STRIDE_IN_TRANSACTION = 64
+_REMEMBERED_TEMPLATES = 10_000
+_NO_KEY = "\0"
+
+Terms = tuple[str, ...]
+
+
+class Seeker:
+    def __init__(self, board: Replica, space: str, template: Template, takes: bool, turn: int) -> None:
+        self.space = space
+        self.template = template
+        self.takes = takes
+        self.turn = turn
+        self.offer: Event | None = None
+        self.watch = board.watch(space, _NO_KEY)
+        """Sees no event by itself: an offer sets it off."""
+
+
+class _Waiting:
+    """One space's seekers, filed so that a tuple is tried only on the templates whose terms it has."""
+
+    def __init__(self) -> None:
+        self.by_fields: dict[Terms, dict[Terms, dict[tuple[bytes, bool], dict[Seeker, None]]]] = {}
+        self.promised: set[int] = set()
+
+    def add(self, seeker: Seeker) -> None:
+        template = seeker.template
+        lines = self.by_fields.setdefault(template.fields, {}).setdefault(template.terms, {})
+        lines.setdefault((template.identity, seeker.takes), {})[seeker] = None
+
+    def remove(self, seeker: Seeker) -> None:
+        template = seeker.template
+        by_terms = self.by_fields[template.fields]
+        lines, name = by_terms[template.terms], (template.identity, seeker.takes)
+        del lines[name][seeker]
+        if not lines[name]:
+            del lines[name]
+        if not lines:
+            del by_terms[template.terms]
+        if not by_terms:
+            del self.by_fields[template.fields]
+
+    def matching(self, fields: Fields) -> Iterator[dict[Seeker, None]]:
+        needed = {name for names in self.by_fields for name in names if name in fields}
+        terms = {name: term(name, fields[name]) for name in needed}
+        for names, by_terms in self.by_fields.items():
+            for line in by_terms.get(tuple(terms.get(name, "") for name in names), {}).values():
+                if next(iter(line)).template.passes(fields):
+                    yield line
+
+    def offer(self, event: Event) -> None:
+        takers: list[Seeker] = []
+        for line in self.matching(fields_of(event.value or b"")):
+            for seeker in line:
+                if seeker.offer is None and seeker.takes:
+                    takers.append(seeker)
+                    break
+                if seeker.offer is None:
+                    self.give(seeker, event)
+        if takers:
+            self.give(min(takers, key=lambda taker: taker.turn), event)
+
+    def give(self, seeker: Seeker, event: Event) -> None:
+        """An earlier offer to this seeker goes to the next in line."""
+        earlier, seeker.offer = seeker.offer, event
+        seeker.watch.first = event.revision
+        seeker.watch.stir()
+        if seeker.takes:
+            self.promised.add(event.revision)
+            if earlier:
+                self.pass_on(earlier)
+
+    def pass_on(self, event: Event) -> None:
+        self.promised.discard(event.revision)
+        self.offer(event)
+
+
+class Seekers:
+    def __init__(self, board: Replica) -> None:
+        self._board = board
+        self._turns = itertools.count()
+        self._spaces: dict[str, _Waiting] = {}
+        self._barren: dict[tuple[str, bytes], int] = {}
+        """For templates in use, the position before which nothing matches: it is not searched again."""
+        board.listeners.append(self._hear)
+
+    def _hear(self, events: Sequence[Event]) -> None:
+        for event in events if self._spaces else ():
+            if event.type in FREED and event.space in self._spaces:
+                self._spaces[event.space].offer(event)
+
+    def forget(self) -> None:
+        self._barren.clear()
+
+    @contextmanager
+    def join(self, space: str, template: Template, *, takes: bool) -> Iterator[Seeker]:
+        """Stand in line. An offer that is still open on leaving goes to the next."""
+        seeker = Seeker(self._board, space, template, takes, next(self._turns))
+        waiting = self._spaces.get(space) or self._spaces.setdefault(space, _Waiting())
+        waiting.add(seeker)
+        try:
+            with seeker.watch:
+                yield seeker
+        finally:
+            waiting.remove(seeker)
+            if seeker.offer and takes:
+                waiting.pass_on(seeker.offer)
+            if not waiting.by_fields:
+                del self._spaces[space]
+
+    def close_offer(self, seeker: Seeker) -> None:
+        """The offered tuple is no longer free, whoever took it."""
+        if seeker.offer:
+            self._spaces[seeker.space].promised.discard(seeker.offer.revision)
+        seeker.offer = None
+        seeker.watch.reset()
+
+    async def search(self, seeker: Seeker) -> None:
+        """Offer the seeker the oldest match that is there already."""
+        board, waiting = self._board, self._spaces[seeker.space]
+        name = seeker.space, seeker.template.identity
+        promised = waiting.promised if seeker.takes else set()
+        after = self._barren.get(name, 0)
+        search = Search(board, seeker.space, seeker.template, after, board.head.revision, promised)
+        async for _ in search.steps(_FIRST_STRIDE + len(promised)):
+            await asyncio.sleep(0)
+        if len(self._barren) >= _REMEMBERED_TEMPLATES:
+            self.forget()
+        self._barren[name] = search.barren
+        if search.found:
+            waiting.give(seeker, search.found)
+
+    async def glance(self, tx: Transaction, seeker: Seeker, after: int) -> Event | None:
+        """One step of a search, under the lock: for a taker whose offer another node was first to take."""
+        waiting = self._spaces.get(seeker.space)
+        promised = waiting.promised if waiting else set()
+        search = Search(tx, seeker.space, seeker.template, after, self._board.head.revision, promised)
+        await anext(search.steps(_STRIDE_IN_TRANSACTION), None)
+        return search.found
