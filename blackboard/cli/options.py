@@ -12,6 +12,7 @@ import msgspec
 from click.core import ParameterSource
 from platformdirs import user_data_path
 
+from blackboard.access.address import announced
 from blackboard.cli.terminal import printable
 from blackboard.client import DEFAULT_URL, AsyncClient, encode
 from blackboard.client.transport import checked_url
@@ -53,7 +54,7 @@ def _read(path: Path) -> str | None:
 
 def locate(url: str | None, token: str | None, data: Path) -> tuple[str, str]:
     """The address and token to use. The admin's token goes only to the server that runs on its folder."""
-    local = _read(data / "server.url")
+    local = announced(data)
     if token:
         return url or local or DEFAULT_URL, token
     if url and not (local and checked_url(url) == checked_url(local)):
@@ -74,7 +75,7 @@ def connect(url: str | None, token: str | None, data: Path, space: str | None = 
     source = click.get_current_context().get_parameter_source
     # A folder typed on the command line outranks the variables that were set for another server.
     if source("data") is ParameterSource.COMMANDLINE and source("url") is ParameterSource.ENVIRONMENT:
-        if url and checked_url(url) != _read(data / "server.url") and source("token") is source("url"):
+        if url and checked_url(url) != announced(data) and source("token") is source("url"):
             token = None
         url = None
     return AsyncClient(*locate(url, token, data), space=space, retry_for=10)

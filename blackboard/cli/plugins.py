@@ -1,6 +1,8 @@
 """``blackboard plugins``."""
 
 import asyncio
+import os.path
+import shlex
 import shutil
 import subprocess
 import sys
@@ -45,7 +47,8 @@ def plugins_command() -> None:
 )
 def new(name: str, into: Path | None) -> None:
     """Make a working plugin with one agent, NAME, and its tests."""
-    folder = scaffold(name, into)
+    # With its ./ it can never be taken for the name of a stranger's package.
+    folder = shlex.quote(os.path.join(".", scaffold(name, into)))
     say(f"Made {folder}. Next:\n  blackboard plugins install --editable {folder}\n  blackboard review FILE")
 
 
@@ -107,7 +110,7 @@ def install(source: str, editable: bool) -> None:
         raise Problem(
             422,
             "no_new_plugin",
-            f"{source} is installed, and brought no new plugin. A plugin has an entry point in the group "
+            f"{source} is installed, and brought no new or changed plugin. A plugin has an entry point in the group "
             "`blackboard`.",
         )
     for installation in changed or [after[canonical(source)]]:
@@ -169,7 +172,7 @@ def list_(format: str, url: str | None, token: str | None, data: Path) -> None:
         )
         for each in listing["agents"]
     ]
-    empty = "No host runs agents. Serve without --no-agents, or start `blackboard agents run`."
+    empty = "No agents: no plugin is installed, or the server was started with --no-agents."
     print_table(["agent", "plugin", "state", "detail"], rows, empty=empty)
     if listing.get("models"):
         say(f"\nAnyone may ask for these models: {', '.join(listing['models'])}")

@@ -6,7 +6,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
-from blackboard.access.admin import ensure_admin, write_private
+from blackboard.access.address import URL_FILE as URL_FILE
+from blackboard.access.address import announcing
+from blackboard.access.admin import ensure_admin
 from blackboard.board import Board, Transaction
 from blackboard.errors import Problem
 from blackboard.server.alarms import Alarms
@@ -15,7 +17,6 @@ from blackboard.server.node import Node, Options
 from blackboard.sessions.rulebook import Rulebook
 from blackboard.store.opening import open_store
 
-URL_FILE = "server.url"
 _BACKLOG = 4096
 _DRAIN_SECONDS = 10
 
@@ -64,8 +65,7 @@ async def running(options: Options) -> AsyncIterator[Node]:
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         await web.SockSite(runner, listener, backlog=_BACKLOG).start()
-        write_private(options.data / URL_FILE, node.url + "\n")
-        stack.callback((options.data / URL_FILE).unlink, missing_ok=True)
+        stack.enter_context(announcing(options.data, node.url))
         try:
             yield node
         finally:
