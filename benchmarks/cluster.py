@@ -77,8 +77,8 @@ def wake_across_nodes() -> str:
     median, worst = percentile(times, 50), percentile(times, 99)
     verdict = "met" if worst < WAKE_TARGET_MS else "**missed**"
     return (
-        f"A write on one node reaches a watcher on another in {median:.1f} ms at p50 and {worst:.1f} ms at p99 "
-        f"({WAKES} writes, one at a time). Under {WAKE_TARGET_MS} ms at p99: {verdict}."
+        f"A write on one node reaches a watcher on another in {median:.1f} ms at p50 and {worst:.1f} ms "
+        f"at p99 ({WAKES} writes, one at a time). Under {WAKE_TARGET_MS} ms at p99: {verdict}."
     )
 
 

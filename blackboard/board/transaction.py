@@ -174,7 +174,7 @@ class Transaction(View):
             type,
             origin.caller.actor,
             origin.caller.principal,
-            origin.model and origin.model.replace("\0", "\ufffd"),
+            origin.model,
             origin.action,
             origin.trace_id,
             self._now,

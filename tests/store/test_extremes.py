@@ -30,10 +30,11 @@ async def test_no_long_name_in_a_path_fails_the_server(server, team, caplog):
     assert "commit failed" not in caplog.text
 
 
-async def test_a_model_s_name_may_hold_anything(team):
+async def test_a_model_s_name_that_cannot_be_stored_is_refused(team):
     agent = await team.ana.add_agent("scout")
     await team.ana.ask("q", ["scout"])
-    assert (await agent.opine("q", "yes", model="a\0b")).status == 200
+    assert (await agent.opine("q", "yes", model="a\0b")).status == 422
+    assert (await agent.call("PUT", "S/entries/n", 1, headers={"Blackboard-Model": "a%00b"})).status == 400
 
 
 @pytest.mark.parametrize("key", ["a\0b", LONG], ids=["nul", "long"])
