@@ -5,9 +5,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from blackboard.access.names import Name
 from blackboard.arbiter import Answer, Vote
 from blackboard.board import Caller, Details, Event, Transaction, View, agent_of
 from blackboard.board.limits import spend
+from blackboard.board.shapes import details_of
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.sessions.answers import check_answer
@@ -16,16 +18,23 @@ from blackboard.sessions.questions import Question
 
 OPINIONS = "_opinions/"
 
+Prose = Annotated[str, Meta(max_length=20_000)]
+Method = Annotated[str, Meta(pattern=r"^[^\x00]{0,200}$", description="The model or method.")]
+Tokens = Annotated[int, Meta(ge=0, le=10**9, description="Model tokens used, for a session's budget.")]
+
 
 class NewOpinion(Struct, kw_only=True, forbid_unknown_fields=True):
     """`answer: null` abstains."""
 
     answer: Answer | None
     confidence: Annotated[float, Meta(ge=0, le=1)] | None = None
-    rationale: Annotated[str, Meta(max_length=20_000)] = ""
+    rationale: Prose = ""
     evidence: Citations = []
-    model: Annotated[str, Meta(pattern=r"^[^\x00]{0,200}$", description="The model or method.")] | None = None
+    model: Method | None = None
     veto: bool = False
+    rebuts: Annotated[list[Name], Meta(max_length=50, description="Whose opinions it answers.")] = []
+    final: Annotated[bool, Meta(description="Do not ask again in later rounds.")] = False
+    tokens: Tokens = 0
 
 
 class Opinion(Struct, kw_only=True):
@@ -38,6 +47,11 @@ class Opinion(Struct, kw_only=True):
     evidence: list[Evidence]
     model: str | None
     veto: bool
+    round: int
+    rebuts: list[str] = []
+    final: bool = False
+    followed: bool = False
+    """It changed its answer after seeing the others', with no new evidence."""
 
     @property
     def vote(self) -> Vote:
@@ -48,11 +62,17 @@ def slot(question: Question, agent: str) -> str:
     return f"{OPINIONS}{question.id}/{agent}"
 
 
-def check_opinion(caller: Caller, question: Question, new: NewOpinion) -> None:
+def check_seated(caller: Caller, question: Question) -> None:
     if question.seat_of(caller) is None:
         raise Problem(403, "not_on_panel", f"You are not on the panel of {question.id}.")
-    if question.state != "open":
-        raise Problem(409, "question_closed", f"{question.id} is already {question.state}.")
+    if not question.hearing:
+        where = "with the mediator" if question.mediator else question.state
+        raise Problem(409, "question_closed", f"{question.id} is already {where}.")
+
+
+def check_opinion(caller: Caller, question: Question, new: NewOpinion) -> None:
+    if strangers := [name for name in new.rebuts if name not in question.panel]:
+        raise Problem(422, "invalid_request", f"`rebuts` names {strangers[0]}, who is not on the panel.")
     if new.answer is not None:
         check_answer(new.answer, question.options, question.range)
     if caller.is_agent and not new.evidence and (new.answer is not None or new.veto):
@@ -74,31 +94,17 @@ async def spend_opinion(tx: Transaction, space: str, id: str) -> None:
     await spend(tx, in_space, burst=per_minute, per_minute=per_minute, what="opinions in one space")
 
 
-async def give(tx: Transaction, question: Question, new: NewOpinion) -> Event:
-    """Fill the caller's slot. The evidence has been checked already."""
+async def fill_slot(tx: Transaction, question: Question, opinion: Opinion, type: str) -> Event:
     caller = tx.origin.caller
-    check_opinion(caller, question, new)
-    await spend_opinion(tx, question.space, question.id)
-    opinion = Opinion(
-        question=question.id,
-        agent=caller.actor,
-        person=caller.principal,
-        answer=new.answer,
-        confidence=new.confidence,
-        rationale=new.rationale,
-        evidence=new.evidence,
-        model=tx.origin.model,
-        veto=new.veto,
-    )
     if seat := question.seat_of(caller):
         tx.drop_row(question.work_row(seat))
     return await tx.put(
         question.space,
-        slot(question, caller.actor),
+        slot(question, opinion.agent),
         opinion,
-        type="opinion.given",
-        audience=[agent_of(caller.principal, caller.actor), caller.principal] if question.blind else None,
-        details=Details(inputs=references(new.evidence)),
+        type=type,
+        audience=[agent_of(opinion.person, opinion.agent), opinion.person] if question.sealed else None,
+        details=Details(inputs=references(opinion.evidence)),
     )
 
 
@@ -108,12 +114,23 @@ async def filled_slots(view: View, question: Question) -> list[Event]:
     return [event for address in addresses if (event := await view.get(*address))]
 
 
+async def said_before(view: View, question: Question) -> list[Event]:
+    """The opinions as they stood when the previous round closed, less any that are void."""
+    earlier = [past for past in question.rounds if past.number == question.round - 1]
+    if not earlier:
+        return []
+    standing = {event.key for event in await filled_slots(view, question)}
+    versions = {slot(question, position.agent): position.version for position in earlier[0].positions}
+    events = [await view.version(question.space, key, versions[key]) for key in versions if key in standing]
+    return [event for event in events if event and event.value]
+
+
 async def unseal(tx: Transaction, slots: Sequence[Event]) -> list[Event]:
     """Widening an audience is a new event, so that no cursor misses what it could not see before."""
     return [
         event
         if event.audience is None
-        else await tx.put(event.space, event.key, event.value, type="opinion.unsealed")
+        else await tx.put(event.space, event.key, event.value, type="opinion.unsealed", details=details_of(event))
         for event in slots
     ]
 

@@ -1,6 +1,6 @@
 """Questions: what one is, and putting it to a panel."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -8,39 +8,39 @@ from msgspec import Meta, Struct
 
 from blackboard.access.installed import summon
 from blackboard.access.names import Name
-from blackboard.access.people import find_agent, is_person
-from blackboard.access.spaces import require_space
 from blackboard.arbiter import Answer, Case, Rules, Seat, Verdict
-from blackboard.board import SYSTEM, Caller, Details, Reference, Transaction, View
+from blackboard.board import Caller, Details, Origin, Reference, Transaction, View
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Ruling
+from blackboard.sessions.seating import Panel, seats_for, with_seats
+from blackboard.sessions.session import Deadline, Id, Parent, Session, count_question, seat_among
 
 QUESTIONS = "_questions/"
 
-QuestionId = Annotated[
-    str, Meta(pattern=r"^[^/\x00-\x1f\x7f]{1,200}$(?!\n)", description="Any text without /.")
-]
 Option = Annotated[str, Meta(min_length=1, max_length=1000)]
 Risk = Literal["commitment", "spending", "release"]
+About = Annotated[list[Reference], Meta(max_length=50, description="What the panel should read.")]
+Context = Annotated[dict[str, Any], Meta(description="Anything else that the panel needs.")]
+QuestionState = Literal["open", "decided", "escalated", "closed"]
 
 
 class NewQuestion(Struct, kw_only=True, forbid_unknown_fields=True):
-    """Give either options or `numeric: true`."""
+    """Give either options or `numeric: true`. In a session, those who have joined are added to the panel."""
 
-    id: QuestionId
+    id: Id
     text: Annotated[str, Meta(min_length=1, max_length=20_000)]
-    panel: Annotated[list[Name], Meta(min_length=1, max_length=1000)]
+    panel: Panel = []
     options: Annotated[list[Option], Meta(max_length=200)] = []
     numeric: bool = False
     range: tuple[float, float] | None = None
     domain: Name | None = None
     risk: Risk | None = None
-    deadline: Annotated[float, Meta(gt=0, le=365 * 86_400, description="Seconds from now.")] | None = None
+    deadline: Deadline | None = None
     blind: bool = False
-    about: Annotated[list[Reference], Meta(max_length=50, description="What the panel should read.")] = []
-    context: Annotated[dict[str, Any], Meta(description="Anything else that the panel needs.")] = {}
+    about: About = []
+    context: Context = {}
 
     def __post_init__(self) -> None:
         if self.numeric == bool(self.options):
@@ -52,9 +52,50 @@ class NewQuestion(Struct, kw_only=True, forbid_unknown_fields=True):
                 raise ValueError(f"`{name}` has the same item twice")
 
 
+class Position(Struct, kw_only=True, omit_defaults=True):
+    """Where one seat stood when a round closed."""
+
+    agent: str
+    answer: Answer | None
+    confidence: float | None
+    version: int
+    """Of its opinion's entry."""
+    veto: bool = False
+    moved: bool = False
+    new_evidence: bool = False
+    followed: bool = False
+
+
+class Round(Struct):
+    number: int
+    positions: list[Position]
+
+
+class Stale(Struct):
+    """A citation that the entry no longer bears out."""
+
+    agent: str
+    key: str
+    version: int
+    changed_in: int
+    """The entry's version that undid it."""
+    void: bool
+    """Whether the opinion was struck out for it."""
+
+
+class Reopening(Struct):
+    by: str
+    reason: str
+    time: datetime
+    answer: Answer | None
+    """The one that was set aside."""
+    decided_by: str | None
+
+
 class Question(Struct, kw_only=True):
     id: str
     space: str
+    session: str | None = None
     text: str
     options: list[str]
     numeric: bool
@@ -70,8 +111,24 @@ class Question(Struct, kw_only=True):
     asker: str
     """The person behind whoever asked."""
     trace_id: str
+    parent: Parent | None = None
+    seconds: float
     deadline: datetime
-    state: Literal["open", "decided", "escalated"] = "open"
+    """Of the present round, or of the mediation."""
+    round: int = 1
+    last_round: int = 1
+    since: int = 0
+    """The revision after which an opinion belongs to the present round."""
+    excused: list[str] = []
+    """Who is not waited for in the present round."""
+    rounds: list[Round] = []
+    """Those that have closed."""
+    mediator: str | None = None
+    """Set while the question is with the mediator."""
+    mediation: int | None = None
+    """The version of the mediator's entry that belongs to this outcome."""
+    state: QuestionState = "open"
+    """Only a session's or a task's question can be closed."""
     answer: Answer | None = None
     decided_by: Literal["arbiter", "mediator", "person"] | None = None
     reason: str | None = None
@@ -79,105 +136,162 @@ class Question(Struct, kw_only=True):
     verdict: Verdict | None = None
     escalation: str | None = None
     ruling: Ruling | None = None
+    stale: list[Stale] = []
+    reopenings: list[Reopening] = []
 
     @property
     def key(self) -> str:
         return QUESTIONS + self.id
 
     @property
-    def deadline_row(self) -> str:
-        return f"deadline/{self.space}/{self.id}"
+    def sealed(self) -> bool:
+        return self.blind and self.round == 1
+
+    @property
+    def hearing(self) -> bool:
+        """Whether it takes opinions now."""
+        return self.state == "open" and self.mediator is None
+
+    def seat_of(self, caller: Caller) -> Seat | None:
+        return seat_among(self.seats, caller)
 
     def work_row(self, seat: Seat) -> str:
         """Exists while the seat's opinion is awaited."""
-        return f"{awaited_from(seat.agent, seat.person)}{self.space}/{self.id}"
-
-    def seat_of(self, caller: Caller) -> Seat | None:
-        return next((s for s in self.seats if (s.agent, s.person) == (caller.actor, caller.principal)), None)
+        return work_row("awaited", seat, self.space, self.id)
 
 
-def awaited_from(agent: str, person: str) -> str:
-    return f"awaited/{agent}/{person}/"
+class _State(Struct):
+    state: str
+
+
+def work_row(kind: str, seat: Seat, space: str, id: str) -> str:
+    return f"{kind}/{seat.agent}/{seat.person}/{space}/{id}"
+
+
+async def work_of(view: View, caller: Caller, kind: str, stride: int) -> AsyncIterator[tuple[str, str]]:
+    """The space and id in each of the caller's rows of one kind of work."""
+    prefix = f"{kind}/{caller.actor}/{caller.principal}/"
+    # A token for a few spaces must not pay for the work that its agent has in all the others.
+    few = caller.spaces is not None and len(caller.spaces) <= 8
+    for scope in [f"{space}/" for space in sorted(caller.spaces or ())] if few else [""]:
+        async for row in view.rows(prefix + scope, stride=stride):
+            space, _, id = row.key.removeprefix(prefix).partition("/")
+            if caller.may_enter(space):
+                yield space, id
+
+
+def may_see(caller: Caller, question: Question) -> bool:
+    """A token that is limited to other prefixes still sees the questions that it asked or is asked."""
+    involved = caller.actor in (question.asked_by, question.mediator)
+    return caller.covers(question.key) or involved or question.seat_of(caller) is not None
 
 
 async def find_question(view: View, caller: Caller, space: str, id: str) -> Question:
-    """A token that is limited to other prefixes still sees the questions that it asked or is asked."""
     event = await view.get(space, QUESTIONS + id)
     if event is not None and caller.in_audience(event):
         question = value_of(event, Question)
-        if caller.covers(event.key) or question.asked_by == caller.actor or question.seat_of(caller):
+        if may_see(caller, question):
             return question
     raise Problem(404, "no_such_question", f"There is no question {id} in {space}.")
 
 
-async def _seat(tx: Transaction, space_name: str, names: Sequence[str], asker: str) -> list[Seat]:
-    """Settle whom each agent speaks for: the asker if it can, or else the first of its people who is here."""
-    space, seats = await require_space(tx, space_name), []
-    await tx.prefetch([(SYSTEM, f"_agents/{name}") for name in names])
-    for name in names:
-        agent = await find_agent(tx, name)
-        if agent and agent.installed:
-            seats.append(Seat(name, asker))
-        elif agent and agent.people:
-            ranked = sorted(agent.people, key=lambda person: (person != asker, not space.admits(person)))
-            seats.append(Seat(name, ranked[0]))
-        elif space.admits(name) and await is_person(tx, name):
-            seats.append(Seat(name, name, in_person=True))
-        else:
-            raise Problem(
-                422,
-                "unknown_agent",
-                f"{name} is neither an agent nor a member of {space_name}. Make it a token or install it.",
-            )
-    return seats
+async def load_questions(view: View, space: str, ids: Sequence[str]) -> list[Question]:
+    await view.prefetch([(space, QUESTIONS + id) for id in ids])
+    return [question for id in ids if (question := await view.load(space, QUESTIONS + id, Question))]
 
 
-async def ask(tx: Transaction, rules: Rules, space: str, new: NewQuestion) -> Question:
+def arbiter_of(question: Question) -> Origin:
+    return Origin.of_server(
+        "questions.settle", actor="arbiter", principal=question.asker, trace_id=question.trace_id
+    )
+
+
+async def save(tx: Transaction, question: Question, type: str, inputs: Iterable[Reference] = ()) -> None:
+    """Every change of a question goes through here, so that its alarm and its session follow."""
+    space = question.space
+    earlier = await tx.load(space, question.key, _State)
+    details = Details(inputs=tuple(inputs))
+    await tx.put(space, question.key, question, type=type, details=details if details.inputs else None)
+    alarm = f"deadline/{space}/{question.id}"
+    if question.state == "open":
+        tx.set_row(alarm, due=question.deadline.timestamp())
+    else:
+        tx.drop_row(alarm)
+    was = earlier.state if earlier else None
+    if question.session and was != question.state:
+        await count_question(tx, space, question.session, was, question.state)
+
+
+async def call_on(tx: Transaction, question: Question, seats: Iterable[Seat]) -> None:
+    for seat in seats:
+        tx.set_row(question.work_row(seat))
+        await summon(tx, seat.agent, seat.person, question.space)
+
+
+def due(tx: Transaction, seconds: float, session: Session | None) -> datetime:
+    deadline = moment(tx.now + seconds)
+    return min(deadline, session.deadline) if session else deadline
+
+
+async def draft(
+    tx: Transaction, rules: Rules, space: str, new: NewQuestion, session: Session | None = None
+) -> Question:
+    """The question, not yet written."""
     caller = tx.origin.caller
     if await tx.latest(space, QUESTIONS + new.id):
         raise Problem(409, "id_taken", f"There is already a question {new.id} in {space}. Choose another id.")
-    due = tx.now + (new.deadline or rules.deadline)
-    question = Question(
+    asker = session.owner if session else caller.principal
+    seats = with_seats(session.seats if session else [], await seats_for(tx, space, new.panel, asker))
+    seconds = new.deadline or rules.deadline
+    return Question(
         id=new.id,
         space=space,
+        session=session.id if session else None,
         text=new.text,
         options=new.options,
         numeric=new.numeric,
         range=new.range,
         domain=new.domain,
         risk=new.risk,
-        blind=new.blind,
-        about=new.about,
-        context=new.context,
-        panel=new.panel,
-        seats=await _seat(tx, space, new.panel, caller.principal),
+        blind=new.blind or session is not None,
+        about=new.about or (session.about if session else []),
+        context=(session.context if session else {}) | new.context,
+        panel=[seat.agent for seat in seats],
+        seats=seats,
         asked_by=caller.actor,
-        asker=caller.principal,
-        trace_id=tx.origin.trace_id,
-        deadline=moment(due),
+        asker=asker,
+        trace_id=session.trace_id if session else tx.origin.trace_id,
+        seconds=seconds,
+        deadline=due(tx, seconds, session),
+        last_round=session.rounds if session else 1,
     )
-    details = Details(inputs=tuple(new.about)) if new.about else None
-    await tx.put(space, question.key, question, type="question.asked", details=details)
-    tx.set_row(question.deadline_row, due=due)
-    for seat in question.seats:
-        tx.set_row(question.work_row(seat))
-        await summon(tx, seat.agent, seat.person, space)
+
+
+async def ask(
+    tx: Transaction,
+    rules: Rules,
+    space: str,
+    new: NewQuestion,
+    *,
+    session: Session | None = None,
+    parent: Parent | None = None,
+) -> Question:
+    question = await draft(tx, rules, space, new, session)
+    question.parent = parent
+    if not question.seats and not (session and session.wait_for):
+        raise Problem(422, "invalid_request", f"Nobody would answer {new.id}. Name a `panel`.")
+    await save(tx, question, "question.asked", question.about)
+    await call_on(tx, question, question.seats)
     return question
 
 
 async def awaiting(view: View, caller: Caller, limit: int) -> list[Question]:
-    """Open questions on which the caller has a seat and no opinion yet."""
-    prefix, questions = awaited_from(caller.actor, caller.principal), []
-    # A token for a few spaces must not pay for the work that its agent has in all the others.
-    scopes = (
-        [""] if caller.spaces is None or len(caller.spaces) > 8 else [f"{s}/" for s in sorted(caller.spaces)]
-    )
-    for scope in scopes:
-        async for row in view.rows(prefix + scope, stride=limit):
-            space, _, id = row.key.removeprefix(prefix).partition("/")
-            question = await view.load(space, QUESTIONS + id, Question) if caller.may_enter(space) else None
-            if question and question.state == "open":
-                questions.append(question)
-            if len(questions) == limit:
-                return questions
+    """Open questions on which the caller has a seat and has not been heard in this round."""
+    questions = []
+    async for space, id in work_of(view, caller, "awaited", limit):
+        question = await view.load(space, QUESTIONS + id, Question)
+        if question and question.hearing:
+            questions.append(question)
+        if len(questions) == limit:
+            break
     return questions

@@ -1,18 +1,21 @@
-"""Putting a question to the arbiter, and acting on its verdict or on a person's ruling."""
+"""Closing a round, putting the question to the arbiter, and passing on what it cannot decide."""
 
 import random
 from collections.abc import Sequence
 
 from blackboard.arbiter import Case, Rules, decide
-from blackboard.board import Details, Event, Origin, Reference, Transaction
+from blackboard.board import Event, Reference, Transaction
 from blackboard.board.view import value_of
+from blackboard.sessions import rounds
 from blackboard.sessions.escalations import Escalation, escalate
+from blackboard.sessions.mediators import call_mediator, dismiss_mediator
 from blackboard.sessions.opinions import Opinion, filled_slots, unseal
-from blackboard.sessions.questions import QUESTIONS, Question
+from blackboard.sessions.questions import QUESTIONS, Question, arbiter_of, save
 from blackboard.sessions.rulebook import Rulebook
+from blackboard.sessions.session import Session, load_session
 
 
-def _case(question: Question, slots: Sequence[Event], deadline_passed: bool) -> Case:
+def case_of(question: Question, opinions: Sequence[Opinion], deadline_passed: bool) -> Case:
     return Case(
         question=question.id,
         options=tuple(question.options),
@@ -21,48 +24,78 @@ def _case(question: Question, slots: Sequence[Event], deadline_passed: bool) -> 
         domain=question.domain,
         risk=question.risk,
         panel=tuple(question.seats),
-        votes=tuple(value_of(event, Opinion).vote for event in slots),
+        votes=tuple(opinion.vote for opinion in opinions),
         deadline_passed=deadline_passed,
         draw=random.random(),
     )
 
 
-async def settle(tx: Transaction, rulebook: Rulebook, question: Question, *, deadline_passed: bool) -> None:
-    """Close an open question if its whole panel has answered or its time is up."""
-    slots = await filled_slots(tx, question)
-    if len(slots) < len(question.seats) and not deadline_passed:
-        return
-    rules = await rulebook.in_force(tx, question.space)
-    question.case = _case(question, slots, deadline_passed)
-    verdict = question.verdict = decide(rules, question.case)
-    question.reason = verdict.reason
-    arbiter = Origin.of_server(
-        "questions.settle", actor="arbiter", principal=question.asker, trace_id=question.trace_id
-    )
-    with tx.acting_as(arbiter):
-        inputs = tuple(Reference(event.key, event.version) for event in await unseal(tx, slots))
-        if verdict.outcome == "decided":
-            question.state, question.answer, question.decided_by = "decided", verdict.answer, "arbiter"
-        else:
-            await _send_to_person(tx, rules, question, verdict.code, verdict.would_change)
-        await tx.put(
-            question.space,
-            question.key,
-            question,
-            type=f"question.{question.state}",
-            details=Details(inputs=inputs),
-        )
-    tx.drop_row(question.deadline_row)
-    answered = {vote.agent for vote in question.case.votes}
-    for seat in question.seats:
-        if seat.agent not in answered:
-            tx.drop_row(question.work_row(seat))
+async def session_of(tx: Transaction, question: Question) -> Session | None:
+    return await load_session(tx, question.space, question.session) if question.session else None
 
 
-async def _send_to_person(
-    tx: Transaction, rules: Rules, question: Question, code: str, would_change: str
+async def settle(
+    tx: Transaction, rulebook: Rulebook, question: Question, *, deadline_passed: bool, last: bool = False
 ) -> None:
-    escalation = Escalation(
+    """Close the round if everyone has been heard or its time is up.
+
+    With ``last``, the session has run out, so neither another round nor a mediator may follow.
+    """
+    slots = await filled_slots(tx, question)
+    if not deadline_passed and rounds.unheard(question, slots):
+        return
+    session = await session_of(tx, question)
+    if session and session.wait_for and question.sealed and not deadline_passed:
+        return
+    last = last or (session is not None and session.deadline.timestamp() <= tx.now)
+    rules = await rulebook.in_force(tx, question.space)
+    with tx.acting_as(arbiter_of(question)):
+        slots = await end_round(tx, question, slots)
+        opinions = [value_of(event, Opinion) for event in slots]
+        case = case_of(question, opinions, deadline_passed or len(slots) < len(question.seats))
+        verdict = decide(rules, case)
+        inputs = [Reference(event.key, event.version) for event in slots]
+        if not last and rounds.worth_another(question, verdict, opinions):
+            question.round += 1
+            seconds = min(question.seconds, tx.settings.rebuttal_seconds)
+            await rounds.begin_round(tx, question, session, seconds, {o.agent for o in opinions if o.final})
+            await save(tx, question, "question.round_began", inputs)
+            return
+        question.case, question.verdict, question.reason = case, verdict, verdict.reason
+        if reserved := _reserved_for_person(tx, question):
+            question.reason = f"{reserved} {verdict.reason}"
+            await send_to_person(tx, rules, question, "reopened", inputs)
+        elif verdict.outcome == "decided":
+            question.state, question.answer, question.decided_by = "decided", verdict.answer, "arbiter"
+            await save(tx, question, "question.decided", inputs)
+        elif verdict.outcome == "mediate" and not last and await call_mediator(tx, question, session):
+            await save(tx, question, "question.mediating", inputs)
+        else:
+            await send_to_person(tx, rules, question, verdict.code, inputs)
+
+
+async def end_round(tx: Transaction, question: Question, slots: Sequence[Event]) -> list[Event]:
+    """Stop waiting for opinions, and show those that were sealed."""
+    silent = set(rounds.unheard(question, slots))
+    for seat in question.seats:
+        if seat.agent in silent:
+            tx.drop_row(question.work_row(seat))
+    shown = await unseal(tx, slots)
+    await rounds.record_round(tx, question, shown)
+    return shown
+
+
+def _reserved_for_person(tx: Transaction, question: Question) -> str | None:
+    if any(reopening.decided_by == "person" for reopening in question.reopenings):
+        return "A person had ruled on this before it was reopened, so only a person may decide it again."
+    if sum(reopening.by == "arbiter" for reopening in question.reopenings) > tx.settings.max_reopenings:
+        return "Its evidence keeps changing."
+    return None
+
+
+def escalation_of(question: Question, code: str, reason: str) -> Escalation:
+    verdict = question.verdict
+    return Escalation(
         space=question.space,
         question=question.id,
         text=question.text,
@@ -72,13 +105,37 @@ async def _send_to_person(
         domain=question.domain,
         risk=question.risk,
         code=code,
-        reason=question.reason or "",
-        would_change=would_change,
+        reason=reason,
+        would_change=verdict.would_change if verdict and verdict.code == code else "",
+        group=question.session,
     )
-    question.state, question.escalation = (
-        "escalated",
-        (await escalate(tx, rules, escalation, question.asker)).id,
-    )
+
+
+async def send_to_person(
+    tx: Transaction, rules: Rules, question: Question, code: str, inputs: Sequence[Reference] = ()
+) -> None:
+    dismiss_mediator(tx, question)
+    escalation = escalation_of(question, code, question.reason or "")
+    question.state = "escalated"
+    question.escalation = (await escalate(tx, rules, escalation, question.asker)).id
+    await save(tx, question, "question.escalated", inputs)
+
+
+async def give_up_mediation(
+    tx: Transaction, rules: Rules, question: Question, why: str, inputs: Sequence[Reference] = ()
+) -> None:
+    question.reason = f"{question.reason} {why}"
+    with tx.acting_as(arbiter_of(question)):
+        await send_to_person(tx, rules, question, question.verdict.code if question.verdict else "conflict", inputs)
+
+
+async def time_up(tx: Transaction, rulebook: Rulebook, question: Question, *, last: bool = False) -> None:
+    """Stop waiting, whether for the panel or for the mediator."""
+    if question.hearing:
+        await settle(tx, rulebook, question, deadline_passed=True, last=last)
+    elif question.mediator:
+        rules = await rulebook.in_force(tx, question.space)
+        await give_up_mediation(tx, rules, question, "The mediator did not answer in time.")
 
 
 async def apply_ruling(tx: Transaction, escalation: Escalation) -> None:
@@ -86,4 +143,4 @@ async def apply_ruling(tx: Transaction, escalation: Escalation) -> None:
     assert question is not None and escalation.ruling is not None
     question.state, question.decided_by = "decided", "person"
     question.answer, question.ruling = escalation.ruling.answer, escalation.ruling
-    await tx.put(question.space, question.key, question, type="question.ruled")
+    await save(tx, question, "question.ruled")

@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import msgspec
 from msgspec import Meta, Struct
 
 from blackboard.arbiter import Answer
@@ -10,30 +9,11 @@ from blackboard.board import Transaction
 from blackboard.board.watches import EVERY_SPACE
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature, Who
-from blackboard.sessions import escalations, opinions
+from blackboard.sessions import escalations
 from blackboard.sessions.escalations import ESCALATIONS, Escalation
-from blackboard.sessions.opinions import Opinion
-from blackboard.sessions.questions import find_question
+from blackboard.sessions.views import EscalationView, escalation_view
 
 feature = Feature("Escalations")
-
-
-class EscalationView(Escalation, kw_only=True):
-    """An escalation with each side's reasons and evidence."""
-
-    opinions: list[Opinion] = []
-    weights: dict[str, float] = {}
-    support: dict[str, float] = {}
-
-
-async def _view(call: Call, escalation: Escalation) -> EscalationView:
-    view = EscalationView(**msgspec.structs.asdict(escalation))
-    if escalation.kind == "question":
-        question = await find_question(call.board, call.caller, escalation.space, escalation.question)
-        view.opinions = opinions.visible(call.caller, await opinions.filled_slots(call.board, question))
-        if question.verdict:
-            view.weights, view.support = question.verdict.weights, question.verdict.support
-    return view
 
 
 class Inbox(Struct):
@@ -50,13 +30,13 @@ async def list_escalations(call: Call, wait: Wait = 0, limit: Limit = 1000) -> I
 
     watch = call.board.watch(EVERY_SPACE, ESCALATIONS, wanted=call.caller.in_audience)
     waiting = await call.until(look, watch, wait) or []
-    return Inbox([await _view(call, escalation) for escalation in waiting[:limit]], len(waiting))
+    return Inbox([await escalation_view(call.board, call.caller, escalation) for escalation in waiting[:limit]], len(waiting))
 
 
 @feature.operation("GET /v1/escalations/{id}", "escalations.get", who=Who.PERSON)
 async def get_escalation(call: Call, id: str) -> EscalationView:
     """Read one escalation, open or not."""
-    return await _view(call, await escalations.find_escalation(call.board, call.caller, id))
+    return await escalation_view(call.board, call.caller, await escalations.find_escalation(call.board, call.caller, id))
 
 
 class NewRuling(Body):

@@ -1,51 +1,42 @@
 """Asking a panel, and answering on one."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from blackboard.arbiter import authority_notice
-from blackboard.board import Caller, Transaction, View
-from blackboard.board.limits import check_value
-from blackboard.server.call import Call, Wait
+from blackboard.board import Event, Reference, Transaction
+from blackboard.board.limits import check_key_text, check_value
+from blackboard.board.view import value_of
+from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
-from blackboard.sessions import opinions, questions
+from blackboard.sessions import answering, opinions, questions
 from blackboard.sessions.escalations import Escalation
 from blackboard.sessions.evidence import Evidence, check_evidence
-from blackboard.sessions.opinions import NewOpinion, Opinion
-from blackboard.sessions.questions import QUESTIONS, NewQuestion, Question, find_question
-from blackboard.sessions.settling import apply_ruling, settle
+from blackboard.sessions.opinions import NewOpinion, Opinion, Tokens
+from blackboard.sessions.questions import QUESTIONS, NewQuestion, Question, QuestionState, find_question
+from blackboard.sessions.session import Id, Session
+from blackboard.sessions.settling import apply_ruling, time_up
+from blackboard.sessions.views import QuestionView, view_of
 
 feature = Feature("Questions")
 
-_WORK_ITEMS = 100
+WORK_ITEMS = 100
 
 
-class QuestionView(Question, kw_only=True):
-    """A question with the opinions that you may see."""
-
-    opinions: list[Opinion]
-    answered: list[str]
-
-
-async def view_of(view: View, caller: Caller, question: Question) -> QuestionView:
-    slots = await opinions.filled_slots(view, question)
-    return QuestionView(
-        **msgspec.structs.asdict(question),
-        opinions=opinions.visible(caller, slots),
-        answered=[event.key.rpartition("/")[2] for event in slots],
-    )
+async def check_brief(call: Call, space: str, about: Sequence[Reference], context: dict[str, Any]) -> None:
+    """What a panel is told to read must be the asker's to show."""
+    check_value(msgspec.json.encode(context), call.node.settings)
+    await check_evidence(call.board, call.caller, space, [Evidence(item.key, item.version) for item in about])
 
 
 @feature.operation("POST S/questions", "questions.ask", action="ask")
 async def ask(call: Call, space: str, body: NewQuestion) -> QuestionView:
     """Put a question to a panel of agents or people."""
-    check_value(msgspec.json.encode(body.context), call.node.settings)
-    await check_evidence(
-        call.board, call.caller, space, [Evidence(item.key, item.version) for item in body.about]
-    )
+    await check_brief(call, space, body.about, body.context)
 
     async def work(tx: Transaction) -> QuestionView:
         rules = await call.node.rulebook.in_force(tx, space)
@@ -54,8 +45,36 @@ async def ask(call: Call, space: str, body: NewQuestion) -> QuestionView:
     return await call.write(work, [(space, QUESTIONS + body.id)])
 
 
+class Questions(Struct):
+    questions: list[Question]
+    next: str | None
+    """Pass as `after` for the next page."""
+
+
+@feature.operation("GET S/questions", "questions.list", action="read")
+async def list_questions(
+    call: Call,
+    space: str,
+    state: QuestionState | None = None,
+    session: str | None = None,
+    limit: Limit = 100,
+    after: str = "",
+) -> Questions:
+    """List questions in the order of their ids, without their opinions."""
+    check_key_text(after, call.node.settings)
+    found: list[Question] = []
+    async for event in call.board.entries(space, QUESTIONS, QUESTIONS + after):
+        question = value_of(event, Question)
+        wanted = state in (None, question.state) and session in (None, question.session)
+        if wanted and questions.may_see(call.caller, question):
+            if len(found) == limit:
+                return Questions(found, found[-1].id)
+            found.append(question)
+    return Questions(found, None)
+
+
 @feature.operation("GET S/questions/{id}", "questions.get", action="read")
-async def get_question(call: Call, space: str, id: str, wait: Wait = 0) -> QuestionView:
+async def get_question(call: Call, space: str, id: Id, wait: Wait = 0) -> QuestionView:
     """Read a question, its opinions and its outcome, waiting while it is open."""
 
     async def closed() -> Question | None:
@@ -74,24 +93,25 @@ class Recorded(Struct):
     revision: int
     state: str
     """The question's, after this opinion."""
-    notice: str | None
+    notice: str | None = None
 
 
 @feature.operation("PUT S/questions/{id}/opinion", "opinions.give", action="answer")
-async def give_opinion(call: Call, space: str, id: str, body: NewOpinion) -> Recorded:
+async def give_opinion(call: Call, space: str, id: Id, body: NewOpinion) -> Recorded:
     """Fill your one slot on a question, or revise it while the question is open.
 
     Cite at least one entry by key and version. A quote must be in that version, letter for letter.
     """
     caller, rulebook = call.caller, call.node.rulebook
     call.origin.model = body.model or call.origin.model
-    opinions.check_opinion(caller, await find_question(call.board, caller, space, id), body)
+    asked = await find_question(call.board, caller, space, id)
+    if caller.is_agent or asked.session is None:
+        opinions.check_seated(caller, asked)
+    opinions.check_opinion(caller, asked, body)
     await check_evidence(call.board, caller, space, body.evidence)
 
     async def work(tx: Transaction) -> Recorded:
-        question = await find_question(tx, caller, space, id)
-        event = await opinions.give(tx, question, body)
-        await settle(tx, rulebook, question, deadline_passed=False)
+        event, question = await answering.give(tx, rulebook, await find_question(tx, caller, space, id), body)
         rules, seat = await rulebook.in_force(tx, space), question.seat_of(caller)
         notice = authority_notice(rules, question.domain, seat, veto=body.veto) if seat else None
         return Recorded(event.key, event.version, event.revision, question.state, notice)
@@ -99,12 +119,27 @@ async def give_opinion(call: Call, space: str, id: str, body: NewOpinion) -> Rec
     return await call.write(work, rows=opinions.rate_rows(caller, space, id))
 
 
+class Standing(Body):
+    tokens: Tokens = 0
+
+
+@feature.operation("POST S/questions/{id}/stand", "opinions.stand", action="answer")
+async def stand(call: Call, space: str, id: Id, body: Standing) -> Recorded:
+    """Keep your opinion in a later round, so that nobody waits for you."""
+
+    async def work(tx: Transaction) -> Recorded:
+        question = await find_question(tx, call.caller, space, id)
+        event, question = await answering.stand(tx, call.node.rulebook, question, body.tokens)
+        return Recorded(event.key, event.version, event.revision, question.state)
+
+    return await call.write(work)
+
+
 @feature.alarm("deadline")
 async def deadline(node: Node, tx: Transaction, name: str, _: bytes) -> None:
     space, _slash, id = name.partition("/")
-    question = await tx.load(space, QUESTIONS + id, Question)
-    if question and question.state == "open":
-        await settle(tx, node.rulebook, question, deadline_passed=True)
+    if question := await tx.load(space, QUESTIONS + id, Question):
+        await time_up(tx, node.rulebook, question)
 
 
 @feature.ruling("question")
@@ -112,14 +147,34 @@ async def ruled(node: Node, tx: Transaction, escalation: Escalation) -> None:
     await apply_ruling(tx, escalation)
 
 
+_ENDINGS: dict[str, type[Question] | type[Session]] = {
+    **dict.fromkeys(("question.decided", "question.ruled", "question.closed"), Question),
+    **dict.fromkeys(("session.concluded", "session.expired", "session.closed"), Session),
+}
+
+
+@feature.trigger
+async def tell_parents(node: Node, tx: Transaction, events: Sequence[Event]) -> None:
+    for event in events:
+        if event.type in _ENDINGS and event.value:
+            ended: Question | Session = msgspec.json.decode(event.value, type=_ENDINGS[event.type])
+            if ended.parent:
+                await node.catalogue.endings[ended.parent.kind](node, tx, ended.parent.name, ended)
+
+
 class QuestionWork(Question, kw_only=True):
     kind: str = "question"
     question: str
+    opinions: list[Opinion]
+    """In a later round, what everyone said before it."""
 
 
 @feature.work(QUESTIONS)
 async def awaited_opinions(call: Call) -> Sequence[QuestionWork]:
     if not call.caller.may("answer"):
         return []
-    awaited = await questions.awaiting(call.board, call.caller, _WORK_ITEMS)
-    return [QuestionWork(**msgspec.structs.asdict(question), question=question.id) for question in awaited]
+    items = []
+    for question in await questions.awaiting(call.board, call.caller, WORK_ITEMS):
+        said = opinions.visible(call.caller, await opinions.said_before(call.board, question))
+        items.append(QuestionWork(**msgspec.structs.asdict(question), question=question.id, opinions=said))
+    return items

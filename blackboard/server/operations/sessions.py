@@ -1,0 +1,211 @@
+"""Sessions: opening, joining, reading and ending one, and its owner's say over its questions."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from blackboard.board import Transaction
+from blackboard.board.limits import check_key_text
+from blackboard.board.view import value_of
+from blackboard.errors import Problem
+from blackboard.server.call import Body, Call, Limit, Wait
+from blackboard.server.catalogue import Feature
+from blackboard.server.node import Node
+from blackboard.server.operations.questions import check_brief
+from blackboard.sessions import convening
+from blackboard.sessions.convening import NewSession
+from blackboard.sessions.lifecycle import State
+from blackboard.sessions.opinions import Prose
+from blackboard.sessions.questions import NewQuestion, Question, find_question
+from blackboard.sessions.reopening import close_question, reopen_question
+from blackboard.sessions.seating import Panel
+from blackboard.sessions.session import SESSIONS, Id, Session, check_owner, find_session, load_session
+from blackboard.sessions.views import (
+    QuestionView,
+    SessionSummary,
+    SessionView,
+    session_view,
+    summary_of,
+    view_of,
+)
+
+feature = Feature("Sessions")
+
+
+@feature.operation("POST S/sessions", "sessions.open", action="ask")
+async def open_session(call: Call, space: str, body: NewSession) -> SessionSummary:
+    """Open a session on a topic. You, or the person you act for, own it."""
+    for brief in (body, *body.questions):
+        await check_brief(call, space, brief.about, brief.context)
+
+    async def work(tx: Transaction) -> SessionSummary:
+        rules = await call.node.rulebook.in_force(tx, space)
+        return await summary_of(tx, await convening.open_session(tx, rules, space, body))
+
+    return await call.write(work)
+
+
+class Sessions(Struct):
+    sessions: list[SessionSummary]
+    next: str | None
+    """Pass as `after` for the next page."""
+
+
+@feature.operation("GET S/sessions", "sessions.list", action="read")
+async def list_sessions(
+    call: Call,
+    space: str,
+    state: State | None = None,
+    kind: str | None = None,
+    limit: Limit = 100,
+    after: str = "",
+) -> Sessions:
+    """List sessions in the order of their ids."""
+    check_key_text(after, call.node.settings)
+    found: list[SessionSummary] = []
+    async for event in call.board.entries(space, SESSIONS, SESSIONS + after):
+        session = value_of(event, Session)
+        if call.caller.may_read(event) and state in (None, session.state) and kind in (None, session.kind):
+            if len(found) == limit:
+                return Sessions(found, found[-1].id)
+            found.append(await summary_of(call.board, session))
+    return Sessions(found, None)
+
+
+@feature.operation("GET S/sessions/{id}", "sessions.get", action="read")
+async def get_session(call: Call, space: str, id: Id, wait: Wait = 0) -> SessionView:
+    """Read a session with its questions, their opinions and how positions moved between rounds.
+
+    It waits until the session has ended or only rulings are left.
+    """
+
+    async def at_rest() -> Session | None:
+        session = await find_session(call.board, call.caller, space, id)
+        return session if session.ended or session.state == "waiting" else None
+
+    session = await call.until(at_rest, call.board.watch(space, SESSIONS + id), wait)
+    return await session_view(
+        call.board, call.caller, session or await find_session(call.board, call.caller, space, id)
+    )
+
+
+async def _change(
+    call: Call,
+    space: str,
+    id: str,
+    change: Callable[[Transaction, Session], Awaitable[None]],
+    *,
+    as_owner: bool = True,
+) -> SessionSummary:
+    async def work(tx: Transaction) -> SessionSummary:
+        if as_owner:
+            session = await find_session(tx, call.caller, space, id)
+            check_owner(call.caller, session)
+        else:
+            session = await load_session(tx, space, id)
+        await change(tx, session)
+        return await summary_of(tx, await load_session(tx, space, id))
+
+    return await call.write(work, [(space, SESSIONS + id)])
+
+
+class Invitation(Body):
+    people: Panel
+    wait: Annotated[bool, Meta(description="Keep the first round open until they join.")] = False
+
+
+@feature.operation("POST S/sessions/{id}/invite", "sessions.invite", action="ask")
+async def invite(call: Call, space: str, id: Id, body: Invitation) -> SessionSummary:
+    """Let members of the space join a session that you own."""
+    return await _change(call, space, id, lambda tx, s: convening.invite(tx, s, body.people, wait=body.wait))
+
+
+class Joining(Body):
+    agents: Panel = []
+    in_person: bool = False
+
+
+@feature.operation("POST S/sessions/{id}/join", "sessions.join", action="answer")
+async def join(call: Call, space: str, id: Id, body: Joining) -> SessionSummary:
+    """Take seats for your agents, or yourself, in a session that you are invited to.
+
+    An agent's token seats that agent. A person who brings nobody only ends the wait for them.
+    """
+
+    async def change(tx: Transaction, session: Session) -> None:
+        await convening.join(tx, call.node.rulebook, session, body.agents, body.in_person)
+
+    return await _change(call, space, id, change, as_owner=False)
+
+
+@feature.operation("POST S/sessions/{id}/proceed", "sessions.proceed", action="ask")
+async def proceed(call: Call, space: str, id: Id) -> SessionSummary:
+    """Stop waiting for those who have not joined or answered, in a session that you own."""
+    return await _change(call, space, id, lambda tx, s: convening.proceed(tx, call.node.rulebook, s))
+
+
+class Why(Body):
+    reason: Prose = ""
+
+
+@feature.operation("POST S/sessions/{id}/close", "sessions.close", action="ask")
+async def close_session(call: Call, space: str, id: Id, body: Why) -> SessionSummary:
+    """End a session that you own, for good. What is undecided is closed with no answer."""
+    return await _change(call, space, id, lambda tx, s: convening.close_session(tx, s, body.reason))
+
+
+@feature.operation("POST S/sessions/{id}/questions", "sessions.ask", action="ask")
+async def add_question(call: Call, space: str, id: Id, body: NewQuestion) -> QuestionView:
+    """Add a question to a session that you own. Its first round is blind."""
+    await check_brief(call, space, body.about, body.context)
+
+    async def work(tx: Transaction) -> QuestionView:
+        session = await find_session(tx, call.caller, space, id)
+        check_owner(call.caller, session)
+        rules = await call.node.rulebook.in_force(tx, space)
+        (question,) = await convening.add_questions(tx, rules, session, [body])
+        return await view_of(tx, call.caller, question)
+
+    return await call.write(work, [(space, SESSIONS + id)])
+
+
+async def _owned_question(call: Call, tx: Transaction, space: str, id: str) -> Question:
+    question = await find_question(tx, call.caller, space, id)
+    if question.session is None:
+        raise Problem(409, "not_in_session", f"{id} is not in a session, so it is asked once. Ask anew.")
+    check_owner(call.caller, await load_session(tx, space, question.session))
+    return question
+
+
+@feature.operation("POST S/questions/{id}/reopen", "questions.reopen", action="ask")
+async def reopen(call: Call, space: str, id: Id, body: Why) -> QuestionView:
+    """Have a question of your session argued again. One that a person had ruled on goes back to a person."""
+
+    async def work(tx: Transaction) -> QuestionView:
+        question = await _owned_question(call, tx, space, id)
+        await reopen_question(tx, question, body.reason)
+        return await view_of(tx, call.caller, question)
+
+    return await call.write(work)
+
+
+@feature.operation("POST S/questions/{id}/close", "questions.close", action="ask")
+async def close(call: Call, space: str, id: Id, body: Why) -> QuestionView:
+    """Drop a question of your session, with no answer."""
+
+    async def work(tx: Transaction) -> QuestionView:
+        question = await _owned_question(call, tx, space, id)
+        if question.state in ("decided", "closed"):
+            raise Problem(409, "question_closed", f"{id} is already {question.state}.")
+        await close_question(tx, question, body.reason)
+        return await view_of(tx, call.caller, question)
+
+    return await call.write(work)
+
+
+@feature.alarm("session-deadline")
+async def deadline(node: Node, tx: Transaction, name: str, _: bytes) -> None:
+    space, _slash, id = name.partition("/")
+    if session := await tx.load(space, SESSIONS + id, Session):
+        await convening.run_out(tx, node.rulebook, session, "Its deadline passed.")

@@ -1,0 +1,119 @@
+"""Questions, sessions and escalations as a caller sees them."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from blackboard.arbiter import Answer
+from blackboard.board import Caller, View
+from blackboard.sessions import rounds
+from blackboard.sessions.escalations import Escalation
+from blackboard.sessions.evidence import Evidence
+from blackboard.sessions.opinions import Opinion, filled_slots, visible
+from blackboard.sessions.questions import Question, Stale, find_question, load_questions, may_see
+from blackboard.sessions.session import Progress, Session, load_session, progress_of
+
+
+class QuestionView(Question, kw_only=True):
+    """A question with the opinions that you may see."""
+
+    opinions: list[Opinion]
+    answered: list[str]
+    awaited: list[str]
+    """Who has yet to be heard in the present round."""
+
+
+async def view_of(view: View, caller: Caller, question: Question) -> QuestionView:
+    slots = await filled_slots(view, question)
+    return QuestionView(
+        **asdict(question),
+        opinions=visible(caller, slots),
+        answered=[event.key.rpartition("/")[2] for event in slots],
+        awaited=rounds.unheard(question, slots) if question.hearing else [],
+    )
+
+
+class SessionSummary(Session, kw_only=True):
+    spent: Progress
+
+
+async def summary_of(view: View, session: Session) -> SessionSummary:
+    return SessionSummary(**asdict(session), spent=await progress_of(view, session.space, session.id))
+
+
+class SessionView(SessionSummary, kw_only=True):
+    """A session with its questions in full."""
+
+    questions: list[QuestionView]  # type: ignore[assignment]
+
+
+async def session_view(view: View, caller: Caller, session: Session) -> SessionView:
+    questions = await load_questions(view, session.space, session.questions)
+    shown = [await view_of(view, caller, question) for question in questions if may_see(caller, question)]
+    return SessionView(**asdict(await summary_of(view, session)) | {"questions": shown})
+
+
+class Side(Struct, kw_only=True):
+    """Those who gave one answer, and the reason of whichever of them counts for most."""
+
+    answer: Answer
+    backers: list[str]
+    support: float | None
+    speaker: str
+    reason: str
+    evidence: list[Evidence]
+
+
+def sides_of(question: QuestionView) -> list[Side]:
+    """The strongest first."""
+    weights = question.verdict.weights if question.verdict else {}
+    support = question.verdict.support if question.verdict else {}
+
+    def strength(opinion: Opinion) -> float:
+        return weights.get(opinion.agent, 0 if weights else 1) * opinion.vote.certainty
+
+    backers: dict[Answer, list[Opinion]] = {}
+    for opinion in question.opinions:
+        if opinion.answer is not None:
+            backers.setdefault(opinion.answer, []).append(opinion)
+    sides = []
+    for answer, opinions in sorted(backers.items(), key=lambda side: -sum(map(strength, side[1]))):
+        best = max(opinions, key=lambda o: (bool(o.rationale), o.veto, not o.followed, strength(o)))
+        sides.append(
+            Side(
+                answer=answer,
+                backers=[opinion.agent for opinion in opinions],
+                support=support.get(answer) if isinstance(answer, str) else None,
+                speaker=best.agent,
+                reason=best.rationale,
+                evidence=best.evidence,
+            )
+        )
+    return sides
+
+
+class EscalationView(Escalation, kw_only=True):
+    """An escalation with each side's reasons and evidence."""
+
+    topic: str | None = None
+    """Of its session."""
+    sides: list[Side] = []
+    opinions: list[Opinion] = []
+    weights: dict[str, float] = {}
+    support: dict[str, float] = {}
+    stale: Sequence[Stale] = ()
+
+
+async def escalation_view(view: View, caller: Caller, escalation: Escalation) -> EscalationView:
+    shown = EscalationView(**asdict(escalation))
+    if escalation.kind != "question":
+        return shown
+    space = escalation.space
+    question = await view_of(view, caller, await find_question(view, caller, space, escalation.question))
+    shown.sides, shown.opinions, shown.stale = sides_of(question), question.opinions, question.stale
+    if question.verdict:
+        shown.weights, shown.support = question.verdict.weights, question.verdict.support
+    if question.session:
+        shown.topic = (await load_session(view, space, question.session)).topic
+    return shown
