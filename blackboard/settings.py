@@ -49,6 +49,13 @@ class Settings(Struct, frozen=True, kw_only=True):
     opinion_burst: Annotated[int, _about("Opinions that an agent may give at once on a question.")] = 3
     opinions_per_minute: Annotated[int, _about("Opinions of an agent on a question after that.")] = 6
     space_opinions_per_minute: Annotated[int, _about("Opinions of an agent in a whole space.")] = 120
+    session_seconds: Annotated[float, _about("Deadline of a session that sets none.")] = 86_400
+    session_rounds: Annotated[int, _about("Rounds on each question of a session that sets none.")] = 3
+    session_tokens: Annotated[int, _about("Model tokens of a session that sets no budget.")] = 5_000_000
+    rebuttal_seconds: Annotated[float, _about("Longest wait in each round after the first.")] = 120
+    mediation_seconds: Annotated[float, _about("Longest wait for the mediator.")] = 120
+    max_reopenings: Annotated[int, _about("Times that stale evidence reopens a question for agents.")] = 5
+    ideas_each: Annotated[int, _about("Ideas that one agent or person may propose in a session.")] = 10
 
 
 def read_settings(given: Mapping[str, str]) -> Settings:

@@ -25,6 +25,8 @@ from blackboard.board import Event, Transaction
 from blackboard.board.leases import Ending, Lease
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Escalation
+from blackboard.sessions.questions import Question
+from blackboard.sessions.session import Session
 
 if TYPE_CHECKING:
     from blackboard.server.call import Call
@@ -37,6 +39,7 @@ Alarm = Callable[["Node", Transaction, str, bytes], Awaitable[None]]
 Trigger = Callable[["Node", Transaction, Sequence[Event]], Awaitable[None]]
 LeaseEnd = Callable[["Node", Transaction, Lease, Ending], Awaitable[None]]
 Ruled = Callable[["Node", Transaction, Escalation], Awaitable[None]]
+Ended = Callable[["Node", Transaction, str, Question | Session], Awaitable[None]]
 WorkSource = Callable[["Call"], Awaitable[Sequence[Any]]]
 Service = Callable[["Node"], AbstractAsyncContextManager[None]]
 Route = Callable[["Node", web.BaseRequest, dict[str, str]], Awaitable[web.StreamResponse]]
@@ -145,6 +148,7 @@ class Feature:
         self.alarms: dict[str, Alarm] = {}
         self.lease_ends: dict[str, LeaseEnd] = {}
         self.rulings: dict[str, Ruled] = {}
+        self.endings: dict[str, Ended] = {}
         self.work_sources: dict[str, WorkSource] = {}
         self.triggers: list[Trigger] = []
         self.services: list[Service] = []
@@ -195,6 +199,10 @@ class Feature:
     def ruling(self, kind: str) -> Callable[[Ruled], Ruled]:
         """Run in the transaction in which a person rules on an escalation of this kind."""
         return _filed(self.rulings, kind)
+
+    def ended(self, kind: str) -> Callable[[Ended], Ended]:
+        """Run in the commit that ends a question or session whose parent is of this kind. Given its name."""
+        return _filed(self.endings, kind)
 
     def work(self, prefix: str) -> Callable[[WorkSource], WorkSource]:
         """List what awaits an agent. One that is waiting looks again after a change under ``prefix``."""

@@ -65,7 +65,9 @@ async def give(
     return event, await _go_on(tx, rulebook, question, tokens)
 
 
-async def stand(tx: Transaction, rulebook: Rulebook, question: Question, tokens: int) -> tuple[Event, Question]:
+async def stand(
+    tx: Transaction, rulebook: Rulebook, question: Question, tokens: int
+) -> tuple[Event, Question]:
     """Be heard in this round with the opinion of an earlier one."""
     caller = tx.origin.caller
     check_seated(caller, question)

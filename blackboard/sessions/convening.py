@@ -186,7 +186,7 @@ async def close_session(tx: Transaction, session: Session, reason: str = "") -> 
 
 
 async def run_out(tx: Transaction, rulebook: Rulebook, session: Session, reason: str) -> None:
-    """Decide on what has been said. What needs a person stays in their inbox: running out approves nothing."""
+    """Decide on what has been said. What needs a person stays in their inbox."""
     origin = Origin.of_server("sessions.expire", principal=session.owner, trace_id=session.trace_id)
     with tx.acting_as(origin):
         for question in await load_questions(tx, session.space, session.questions):

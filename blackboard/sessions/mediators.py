@@ -26,7 +26,11 @@ async def _is_running(tx: Transaction, space: str) -> bool:
 
 async def call_mediator(tx: Transaction, question: Question, session: Session | None) -> bool:
     """False if none is running, or if it has taken a side."""
-    if MEDIATOR in question.panel or question.asked_by == MEDIATOR or not await _is_running(tx, question.space):
+    if (
+        MEDIATOR in question.panel
+        or question.asked_by == MEDIATOR
+        or not await _is_running(tx, question.space)
+    ):
         return False
     question.mediator = MEDIATOR
     question.deadline = due(tx, min(question.seconds, tx.settings.mediation_seconds), session)

@@ -130,7 +130,9 @@ async def unseal(tx: Transaction, slots: Sequence[Event]) -> list[Event]:
     return [
         event
         if event.audience is None
-        else await tx.put(event.space, event.key, event.value, type="opinion.unsealed", details=details_of(event))
+        else await tx.put(
+            event.space, event.key, event.value, type="opinion.unsealed", details=details_of(event)
+        )
         for event in slots
     ]
 

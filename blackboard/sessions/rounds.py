@@ -88,7 +88,11 @@ def worth_another(question: Question, verdict: Verdict, opinions: Sequence[Opini
 
 
 async def begin_round(
-    tx: Transaction, question: Question, session: Session | None, seconds: float, excused: Collection[str] = ()
+    tx: Transaction,
+    question: Question,
+    session: Session | None,
+    seconds: float,
+    excused: Collection[str] = (),
 ) -> None:
     """Call on the panel again. The opinion of anyone who stays silent stands."""
     question.since, question.excused = tx.next_revision - 1, sorted(excused)

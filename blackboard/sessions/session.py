@@ -155,7 +155,9 @@ async def count_question(tx: Transaction, space: str, id: str, was: str | None, 
     counts[now] = counts.get(now, 0) + 1
     tx.set_row(progress_row(space, id), progress)
     if not counts.get("open"):
-        await move(tx, await load_session(tx, space, id), "escalated" if counts.get("escalated") else "settled")
+        await move(
+            tx, await load_session(tx, space, id), "escalated" if counts.get("escalated") else "settled"
+        )
 
 
 def tokens_in(reported: int, *texts: str) -> int:

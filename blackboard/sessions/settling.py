@@ -126,7 +126,9 @@ async def give_up_mediation(
 ) -> None:
     question.reason = f"{question.reason} {why}"
     with tx.acting_as(arbiter_of(question)):
-        await send_to_person(tx, rules, question, question.verdict.code if question.verdict else "conflict", inputs)
+        await send_to_person(
+            tx, rules, question, question.verdict.code if question.verdict else "conflict", inputs
+        )
 
 
 async def time_up(tx: Transaction, rulebook: Rulebook, question: Question, *, last: bool = False) -> None:

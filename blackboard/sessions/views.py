@@ -51,7 +51,9 @@ class SessionView(SessionSummary, kw_only=True):
 async def session_view(view: View, caller: Caller, session: Session) -> SessionView:
     questions = await load_questions(view, session.space, session.questions)
     shown = [await view_of(view, caller, question) for question in questions if may_see(caller, question)]
-    return SessionView(**asdict(await summary_of(view, session)) | {"questions": shown})
+    fields = asdict(await summary_of(view, session))
+    fields["questions"] = shown
+    return SessionView(**fields)
 
 
 class Side(Struct, kw_only=True):

@@ -30,13 +30,18 @@ async def list_escalations(call: Call, wait: Wait = 0, limit: Limit = 1000) -> I
 
     watch = call.board.watch(EVERY_SPACE, ESCALATIONS, wanted=call.caller.in_audience)
     waiting = await call.until(look, watch, wait) or []
-    return Inbox([await escalation_view(call.board, call.caller, escalation) for escalation in waiting[:limit]], len(waiting))
+    return Inbox(
+        [await escalation_view(call.board, call.caller, escalation) for escalation in waiting[:limit]],
+        len(waiting),
+    )
 
 
 @feature.operation("GET /v1/escalations/{id}", "escalations.get", who=Who.PERSON)
 async def get_escalation(call: Call, id: str) -> EscalationView:
     """Read one escalation, open or not."""
-    return await escalation_view(call.board, call.caller, await escalations.find_escalation(call.board, call.caller, id))
+    return await escalation_view(
+        call.board, call.caller, await escalations.find_escalation(call.board, call.caller, id)
+    )
 
 
 class NewRuling(Body):

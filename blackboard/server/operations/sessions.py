@@ -36,8 +36,9 @@ feature = Feature("Sessions")
 @feature.operation("POST S/sessions", "sessions.open", action="ask")
 async def open_session(call: Call, space: str, body: NewSession) -> SessionSummary:
     """Open a session on a topic. You, or the person you act for, own it."""
-    for brief in (body, *body.questions):
-        await check_brief(call, space, brief.about, brief.context)
+    await check_brief(call, space, body.about, body.context)
+    for question in body.questions:
+        await check_brief(call, space, question.about, question.context)
 
     async def work(tx: Transaction) -> SessionSummary:
         rules = await call.node.rulebook.in_force(tx, space)

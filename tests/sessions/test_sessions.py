@@ -1,0 +1,148 @@
+import asyncio
+
+from support.api import Team
+
+from blackboard.board import Caller, Origin
+from blackboard.sessions.convening import NewSession, open_session
+from blackboard.sessions.questions import NewQuestion
+from blackboard.sessions.session import Parent
+
+
+def question(id, **more):
+    return {"id": id, "text": "Ship it?", "options": ["yes", "no"], **more}
+
+
+async def convene(owner, *questions, **more):
+    body = {"id": "s", "topic": "The launch", "questions": [question(id) for id in questions], **more}
+    return await owner.post("S/sessions", body)
+
+
+async def state_of(api, path):
+    return (await api.get(f"S/{path}"))["state"]
+
+
+async def inbox_of(person):
+    return (await person.get("/v1/escalations"))["escalations"]
+
+
+async def test_a_session_waits_for_its_guests_and_concludes(team):
+    mine, theirs = await team.ana.add_agent("mine"), await team.bo.add_agent("theirs")
+    await convene(team.ana, "q", panel=["mine"], wait_for=["bo"])
+    await mine.opine("q", "yes")
+    assert await state_of(team.ana, "questions/q") == "open"
+    stolen = await team.bo.call("POST", "S/sessions/s/join", {"agents": ["mine"]})
+    assert stolen.refusal == (403, "agent_of_another")
+
+    await team.bo.post("S/sessions/s/join", {"agents": ["theirs"]})
+    waiting = asyncio.create_task(team.ana.get("S/sessions/s", wait=30))
+    assert [item["id"] for item in (await theirs.get("/v1/work"))["work"]] == ["q"]
+    await theirs.opine("q", "yes")
+    session = await waiting
+    assert (session["state"], session["questions"][0]["answer"]) == ("concluded", "yes")
+    assert [s["id"] for s in (await team.bo.get("S/sessions", state="concluded"))["sessions"]] == ["s"]
+    assert [q["id"] for q in (await team.bo.get("S/questions", session="s"))["questions"]] == ["q"]
+
+
+async def test_only_the_invited_take_part_and_only_the_owner_steers(team):
+    await team.ana.add_agent("mine")
+    theirs = await team.bo.add_agent("theirs")
+    await convene(team.ana, "q", panel=["mine"])
+    assert (await theirs.call("POST", "S/sessions/s/join")).refusal == (403, "not_invited")
+    assert (await team.bo.opine("q", "no")).refusal == (403, "not_on_panel")
+    await team.ana.post("S/sessions/s/invite", {"people": ["bo"]})
+    assert (await team.bo.opine("q", "no", evidence=[])).status == 200
+    assert (await theirs.post("S/sessions/s/join"))["seats"][-1] == {"agent": "theirs", "person": "bo"}
+    for path, body in [
+        ("sessions/s/close", {}),
+        ("sessions/s/proceed", {}),
+        ("sessions/s/invite", {"people": []}),
+        ("sessions/s/questions", question("r")),
+        ("questions/q/close", {}),
+        ("questions/q/reopen", {}),
+    ]:
+        assert (await team.bo.call("POST", f"S/{path}", body)).refusal == (403, "owner_only")
+    outsider = await team.ana.call("POST", "S/sessions/s/invite", {"people": ["outsider"]})
+    assert outsider.refusal == (422, "unknown_user")
+
+
+async def test_the_owner_adds_reopens_and_closes(team):
+    bot = await team.bo.add_agent("bot")
+    await convene(team.ana, "q", panel=["bot"])
+    await bot.opine("q", "yes")
+    assert await state_of(team.ana, "sessions/s") == "concluded"
+
+    await team.ana.post("S/sessions/s/questions", question("risky", risk="release"))
+    assert await state_of(team.ana, "sessions/s") == "open"
+    await bot.opine("risky", "yes")
+    assert await state_of(team.ana, "sessions/s") == "waiting"
+    assert [(e["group"], e["topic"]) for e in await inbox_of(team.ana)] == [("s", "The launch")]
+    closed = await team.ana.post("S/questions/risky/close")
+    assert (closed["state"], closed["answer"], await inbox_of(team.ana)) == ("closed", None, [])
+    assert await state_of(team.ana, "sessions/s") == "concluded"
+
+    reopened = await team.ana.post("S/questions/q/reopen", {"reason": "The date moved."})
+    assert (reopened["state"], reopened["answer"], reopened["awaited"]) == ("open", None, ["bot"])
+    await team.ana.post("S/sessions/s/close")
+    assert await state_of(team.ana, "questions/q") == "closed"
+    assert (await bot.get("/v1/work"))["work"] == []
+    assert (await team.ana.call("POST", "S/questions/q/reopen")).refusal == (409, "wrong_state")
+
+
+async def test_reopening_is_no_way_around_a_ruling(start):
+    team = await Team.gather((await start(rules="domains: {money: {owner: bo}}")).admin)
+    bot = await team.ana.add_agent("bot")
+    await convene(team.ana, panel=["bot"], questions=[question("q", domain="money")])
+    await bot.opine("q", "yes", 0.1)
+    await team.bo.post(f"/v1/escalations/{(await inbox_of(team.bo))[0]['id']}/ruling", {"answer": "no"})
+    await team.ana.post("S/questions/q/reopen")
+    await bot.opine("q", "yes", 1)
+    assert [escalation["code"] for escalation in await inbox_of(team.bo)] == ["reopened"]
+
+
+async def test_a_plain_question_is_never_closed_or_reopened_by_hand(team):
+    await team.ana.ask("q", ["bo"])
+    for verb in ("close", "reopen"):
+        assert (await team.ana.call("POST", f"S/questions/q/{verb}")).refusal == (409, "not_in_session")
+
+
+async def test_the_deadline_outlasts_a_restart_and_approves_nothing(team, server):
+    await team.bo.add_agent("silent")
+    await convene(team.ana, "q", panel=["silent"], deadline=0.5)
+    await server.restart()
+    await team.ana.get("S/questions/q", wait=30)
+    cursor = "0"
+    while await state_of(team.ana, "sessions/s") != "expired":
+        cursor = (await team.ana.get("S/events", cursor=cursor, prefix="_sessions/", wait=30))["cursor"]
+    (escalation,) = await inbox_of(team.ana)
+    await team.ana.post(f"/v1/escalations/{escalation['id']}/ruling", {"answer": "no"})
+    assert await state_of(team.ana, "sessions/s") == "concluded"
+
+
+async def test_spent_tokens_end_a_session(team):
+    first, second = await team.ana.add_agent("first"), await team.bo.add_agent("second")
+    await convene(team.ana, "q", "r", panel=["first", "second"], tokens=1000)
+    await first.opine("q", "yes", tokens=600)
+    assert (await second.opine("q", "no", tokens=600)).json["state"] == "escalated"
+    session = await team.ana.get("S/sessions/s")
+    assert (session["state"], session["spent"]["tokens"]) == ("expired", 1200)
+    assert [(q["state"], q["round"]) for q in session["questions"]] == [("escalated", 1)] * 2
+
+    await team.ana.post("S/questions/q/reopen")
+    assert (await first.opine("q", "no", tokens=600)).json["state"] == "open"
+
+
+async def test_a_parent_hears_of_the_end_in_the_same_commit(team, server):
+    bot, node = await team.bo.add_agent("bot"), server.node
+
+    async def ended(node, tx, name, session):
+        await tx.put("team", name, session.state, type="entry.created")
+
+    node.catalogue.endings["step"] = ended
+    new = NewSession(topic="?", panel=["bot"], questions=[NewQuestion(id="q", text="?", options=["yes"])])
+    rules = await node.rulebook.in_force(node.board, "team")
+    origin = Origin(Caller(actor="ana", principal="ana"), "test", "0" * 32)
+    await node.board.write(
+        origin, lambda tx: open_session(tx, rules, "team", new, parent=Parent("step", "one"))
+    )
+    await bot.opine("q", "yes")
+    assert (await team.ana.get("S/entries/one"))["value"] == "concluded"
