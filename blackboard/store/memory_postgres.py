@@ -123,8 +123,8 @@ class PostgresMemoryIndex(MemoryIndex):
         await self.fetch("VACUUM memory_items, memory_terms, memory_words, memory_vectors, memory_signs")
 
     async def close(self) -> None:
-        self._writer.close_idle()
-        self._readers.close_idle()
+        for pool in (self._writer, self._readers):
+            pool.refuse("the server is stopping")
 
     async def _add_words(self, session: Session, items: Sequence[Indexed]) -> None:
         rows = [(item.id, sorted(set(item.scoped_terms()))) for item in items]
