@@ -1,5 +1,6 @@
 """The routing table of a rule file, and the pure choice of models that it makes."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -8,8 +9,8 @@ from blackboard.arbiter.section import Name, Seconds, Section, Share
 
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
 Count = Annotated[int, Meta(ge=1, le=10**15)]
-# A pasted key does not pass for a variable's name, and the board's own token cannot be named.
-KeyVariable = Annotated[str, Meta(pattern=r"^(?!BLACKBOARD_\w*TOKEN$)[A-Z][A-Z0-9_]{0,63}$")]
+# A pasted key does not pass for such a name, and no other secret of a worker's machine can be named.
+_KEY_VARIABLE = re.compile(r"[A-Z0-9_]{0,40}(API|MODEL)_KEY[A-Z0-9_]{0,20}")
 
 
 class ModelChoice(Section, frozen=True, kw_only=True):
@@ -17,7 +18,7 @@ class ModelChoice(Section, frozen=True, kw_only=True):
 
     model: Annotated[str, Meta(min_length=1, max_length=500)]
     local: bool | None = None
-    key_env: KeyVariable | None = None
+    key_env: str | None = None
     context: Count | None = None
     timeout: Seconds | None = None
     parallel: Count | None = None
@@ -25,6 +26,8 @@ class ModelChoice(Section, frozen=True, kw_only=True):
     output_price: Amount = 0
 
     def __post_init__(self) -> None:
+        if self.key_env is not None and not _KEY_VARIABLE.fullmatch(self.key_env):
+            raise ValueError("`key_env` is the name of a variable with API_KEY or MODEL_KEY in it, not a key")
         address = self.model.partition("://")[2]
         if "?" in address or "@" in address.partition("/")[0]:
             raise ValueError("`model` may hold no password and no query. Name a variable in key_env")

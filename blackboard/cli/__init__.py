@@ -21,6 +21,9 @@ COMMANDS = {
     "list": ("entries", "List entries."),
     "watch": ("entries", "Print changes as they happen."),
     "take": ("entries", "Take a tuple, and run a command on it."),
+    "memory": ("memory", "Remember facts and documents, and search them."),
+    "usage": ("usage", "Show the tokens and cost of models."),
+    "doctor": ("doctor", "Try the store, rules, plugins and models."),
 }
 
 

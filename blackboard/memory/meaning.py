@@ -20,7 +20,11 @@ Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 
 # Small, because a query waits for the batch that is under way.
 _BATCH = 16
-_PROBE = "The team chose a database. 团队选定了数据库。"
+PROBE = "The team chose a database. 团队选定了数据库。"
+
+
+def identity_of(name: str, probe: Vector) -> str:
+    return f"{name} {probe.tobytes().hex()}"
 
 
 class Meaning:
@@ -103,11 +107,11 @@ class Meaning:
                 raise EmbedderDown("another server of this board uses a different one")
             if self._identity:
                 return
-            (probe,) = await self._embedder.embed([_PROBE])
+            (probe,) = await self._embedder.embed([PROBE])
             name, _, known = stored.rpartition(" ")
             before = np.frombuffer(bytes.fromhex(known), np.float32)
             if name != self._embedder.name or len(before) != len(probe) or before @ probe < 0.99:
-                stored = f"{self._embedder.name} {probe.tobytes().hex()}"
+                stored = identity_of(self._embedder.name, probe)
                 await index.use_embedder(stored)
             self._identity, self._dimensions = stored, len(probe)
 

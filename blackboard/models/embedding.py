@@ -67,9 +67,13 @@ async def open_embedder(name: str) -> Embedder:
     from blackboard.models import ollama, openai
 
     if provider == "ollama":
-        return EndpointEmbedder(name, ollama.endpoint_for(connection), "/v1/embeddings", connection.model)
+        endpoint = ollama.endpoint_for(connection)
+        return EndpointEmbedder(name, endpoint, "/v1/embeddings", connection.model, endpoint.on_this_machine)
     if provider == "openai":
-        return EndpointEmbedder(name, openai.endpoint_for(connection), "/embeddings", connection.model)
+        endpoint = openai.endpoint_for(connection)
+        listed = await openai.find_model(endpoint, connection.model)
+        local = endpoint.on_this_machine and listed.owned_by in (*openai.RUN_THEIR_OWN, "library")
+        return EndpointEmbedder(name, endpoint, "/embeddings", listed.id, local)
     raise ModelError("model_unknown", f"{provider} gives no embeddings. Use local:, ollama: or openai:.")
 
 
@@ -115,11 +119,23 @@ class _Rows(Struct):
 
 
 class EndpointEmbedder(Embedder):
-    def __init__(self, name: str, endpoint: Endpoint, path: str, model: str) -> None:
-        self.name, self.local = name, endpoint.on_this_machine
+    def __init__(self, name: str, endpoint: Endpoint, path: str, model: str, local: bool) -> None:
+        self.name, self.local = name, local
         self._endpoint, self._path, self._model = endpoint, path, model
 
     async def embed_batch(self, texts: list[str]) -> Any:
+        """What is too long for the model is embedded in halves, so that it holds up nothing else."""
+        try:
+            return await self._request(texts)
+        except ModelError as error:
+            if error.failure != "model_too_long" or (len(texts) == 1 and len(texts[0]) < 64):
+                raise
+        if len(texts) > 1:
+            return [(await self.embed_batch([text]))[0] for text in texts]
+        middle = len(texts[0]) // 2
+        return [(await self.embed([texts[0][:middle], texts[0][middle:]])).sum(axis=0)]
+
+    async def _request(self, texts: list[str]) -> Any:
         rows = (await self._endpoint.call(self._path, _Rows, {"model": self._model, "input": texts})).data
         if len(rows) != len(texts) or len({len(row.embedding) for row in rows}) != 1:
             raise ModelError("model_invalid_reply", f"{self.name} did not give one vector for each text.")

@@ -18,10 +18,10 @@ OPENAI_URL = "https://api.openai.com/v1"
 OPENAI_CONTEXT = 128_000
 UNSTATED_CONTEXT = 8192
 # These run the model themselves. Any other server on this machine may be a gateway to a remote one.
-_RUN_THEIR_OWN = ("llamacpp", "vllm")
+RUN_THEIR_OWN = ("llamacpp", "vllm")
 
 
-class _Listed(Struct):
+class Listed(Struct):
     id: str
     owned_by: str | None = None
     max_model_len: int | None = None
@@ -29,7 +29,7 @@ class _Listed(Struct):
 
 
 class _Listing(Struct):
-    data: list[_Listed]
+    data: list[Listed]
 
 
 class _Function(Struct):
@@ -82,7 +82,7 @@ async def connect(connection: Connection) -> Adapter:
     endpoint = endpoint_for(connection)
     if endpoint.url == OPENAI_URL and connection.model:
         return OpenAI(endpoint, connection.model, connection.context or OPENAI_CONTEXT)
-    listed = await _find(endpoint, connection.model)
+    listed = await find_model(endpoint, connection.model)
     if listed.owned_by == "library" or urlsplit(endpoint.url).port == ollama.PORT:
         # Ollama's imitation of this API cuts long input without a word, and its own API can be told not to.
         return await ollama.connect(replace(connection, model=listed.id, url=endpoint.url))
@@ -90,11 +90,11 @@ async def connect(connection: Connection) -> Adapter:
     if not context and listed.owned_by == "llamacpp":
         context = await _llama_context(endpoint)
     adapter = OpenAI(endpoint, listed.id, context or UNSTATED_CONTEXT)
-    adapter.local = endpoint.on_this_machine and listed.owned_by in _RUN_THEIR_OWN
+    adapter.local = endpoint.on_this_machine and listed.owned_by in RUN_THEIR_OWN
     return adapter
 
 
-async def _find(endpoint: Endpoint, model: str) -> _Listed:
+async def find_model(endpoint: Endpoint, model: str) -> Listed:
     try:
         served = (await endpoint.call("/models", _Listing, timeout=min(10, endpoint.timeout))).data
     except ModelError:
@@ -103,7 +103,7 @@ async def _find(endpoint: Endpoint, model: str) -> _Listed:
         # Not every server lists its models. If it is down, the first call says so.
         served = []
     if model:
-        return next((listed for listed in served if listed.id == model), _Listed(model))
+        return next((listed for listed in served if listed.id == model), Listed(model))
     if len(served) != 1:
         names = ", ".join(listed.id for listed in served[:10]) or "none"
         raise ModelError("model_unknown", f"Name a model, as openai:NAME@{endpoint.url}. It serves: {names}.")

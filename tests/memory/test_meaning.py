@@ -1,0 +1,122 @@
+"""Search by meaning, with the real worker process in front of a scripted endpoint."""
+
+import shutil
+
+import pytest
+from aiohttp import web
+from support.api import Team
+from support.model_server import model_server, refusal
+from support.servers import Server
+
+TOPICS = [("car", "automobile", "汽车"), ("tea", "beverage"), ("cat", "feline")]
+
+
+def embedding(topics):
+    def embed(body):
+        if any(len(text) > 1000 for text in body["input"]):
+            return refusal(400, "maximum context length is 512 tokens")(body)
+        vectors = [[*(sum(word in text for word in t) for t in topics), 0.01] for text in body["input"]]
+        return {"data": [{"index": n, "embedding": vector} for n, vector in enumerate(vectors)]}
+
+    return embed
+
+
+@pytest.fixture
+async def endpoint(monkeypatch):
+    async with model_server(embedding(TOPICS)) as endpoint:
+        monkeypatch.setenv("BLACKBOARD_EMBEDDER", endpoint.name)
+        yield endpoint
+
+
+async def remember(who, text, tier="project"):
+    return (await who.post("S/memory", {"text": text, "tier": tier}))["id"]
+
+
+async def search(who, query):
+    answer = await who.post("S/memory/search", {"query": query})
+    return [result["text"] for result in answer["results"]], answer["method"]
+
+
+@pytest.mark.parametrize("exact_up_to", [2000, 0])
+async def test_meaning_finds_new_items_within_the_callers_rights(endpoint, start, monkeypatch, exact_up_to):
+    monkeypatch.setattr("blackboard.memory.search.EXACT_UP_TO", exact_up_to)
+    team = await Team.gather((await start()).admin)
+    assert endpoint.requests == []
+    long = "word " * 500 + "cat"
+    for text in ("We like tea", "我们买了汽车", long):
+        id = await remember(team.ana, text)
+    await remember(team.ana, "My own car", "private")
+    assert await search(team.bo, "automobile") == (["我们买了汽车"], "words and meaning")
+    assert (await search(team.bo, "feline"))[0] == [long]
+    await team.ana.put(f"S/memory/{id}", {"text": "More tea", "version": 1})
+    assert (await search(team.bo, "feline"))[0] == []
+    assert "我们买了汽车" in endpoint.received
+
+
+async def test_another_model_behind_the_same_name_reindexes_and_the_same_one_does_not(endpoint, start):
+    server = await start()
+    team = await Team.gather(server.admin)
+    for text in ("A car", "Some tea"):
+        await remember(team.ana, text)
+    await search(team.bo, "automobile")
+    for topics, embedded_again in ((TOPICS, False), ([("team",), *TOPICS[::-1]], True)):
+        endpoint.replies, endpoint.requests = [embedding(topics)], []
+        await server.restart()
+        assert (await search(team.bo, "automobile"))[0] == ["A car"]
+        assert ("Some tea" in endpoint.received) == embedded_again
+
+
+async def test_search_goes_by_words_and_says_why_when_the_embedder_fails(endpoint, start):
+    endpoint.replies = [lambda _: web.Response(status=500, text="out of memory")]
+    team = await Team.gather((await start()).admin)
+    await remember(team.ana, "A car")
+    answer = await team.bo.post("S/memory/search", {"query": "car"})
+    assert (len(answer["results"]), answer["method"]) == (1, "words")
+    assert "out of memory" in answer["notice"]
+
+
+async def test_nothing_of_a_sensitive_space_goes_to_a_remote_embedder(endpoint, start):
+    team = await Team.gather((await start()).admin)
+    await team.ana.post("S/memory", {"text": "zorkmids for a car", "sensitive": True})
+    await team.ana.post("/v1/spaces", {"name": "open"})
+    await team.ana.post("/v1/spaces/open/memory", {"text": "Some tea"})
+    assert await search(team.ana, "zorkmids") == (["zorkmids for a car"], "words")
+    await team.ana.post("/v1/spaces/open/memory/search", {"query": "beverage"})
+    assert "Some tea" in endpoint.received
+    assert "zorkmids" not in endpoint.received
+
+
+@pytest.mark.parametrize("database", [None])
+@pytest.mark.parametrize("mishap", ["damaged index", "older board"])
+async def test_the_index_is_rebuilt_from_the_board(server, team, tmp_path, mishap):
+    data = server.options.data
+    await remember(team.ana, "The old plan")
+    await server.stop()
+    shutil.copy(data / "board.sqlite", tmp_path / "backup")
+    await server.start()
+    await remember(team.ana, "The lost plan")
+    assert len((await search(team.bo, "plan"))[0]) == 2
+    await server.stop()
+    if mishap == "older board":
+        shutil.copy(tmp_path / "backup", data / "board.sqlite")
+    else:
+        (data / "memory-index.sqlite").write_bytes(b"not a database" * 1000)
+    await server.start()
+    await remember(team.ana, "The new plan")
+    texts = set((await search(team.bo, "plan"))[0])
+    assert texts - {"The lost plan"} == {"The old plan", "The new plan"}
+    assert ("The lost plan" in texts) == (mishap == "damaged index")
+
+
+async def test_every_node_finds_what_any_has_stored(postgres, http, tmp_path, endpoint):
+    first, second = [await Server(http, tmp_path / name, postgres).start() for name in "ab"]
+    try:
+        team = await Team.gather(first.admin)
+        there = team.bo.at(second.url)
+        await remember(team.ana, "A car")
+        await remember(there, "Some tea")
+        assert (await search(there, "automobile"))[0] == ["A car"]
+        assert (await search(team.bo, "beverage"))[0] == ["Some tea"]
+    finally:
+        await first.stop()
+        await second.stop()
