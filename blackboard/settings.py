@@ -56,6 +56,21 @@ class Settings(Struct, frozen=True, kw_only=True):
     mediation_seconds: Annotated[float, _about("Longest wait for the mediator.")] = 120
     max_reopenings: Annotated[int, _about("Times that stale evidence reopens a question for agents.")] = 5
     ideas_each: Annotated[int, _about("Ideas that one agent or person may propose in a session.")] = 10
+    max_steps: Annotated[int, _about("Most steps in a task.")] = 20_000
+    task_timeout: Annotated[float, _about("Seconds without progress before a task's owner is asked.")] = 300
+    step_retries: Annotated[int, Meta(ge=0, description="Retries of a step before it is degraded.")] = 2
+    retry_seconds: Annotated[float, _about("Pause before a step's first retry; it then doubles.")] = 1
+    breaker_failures: Annotated[int, _about("An agent's breaker opens after more failures in a row.")] = 5
+    breaker_seconds: Annotated[float, _about("Seconds before an open breaker lets one step through.")] = 30
+    route_capability: Annotated[float, _about("Weight of an agent's confidence in routing.")] = 0.6
+    route_queue: Annotated[float, _about("Weight of an agent's free queue in routing.")] = 0.3
+    route_pass_rate: Annotated[float, _about("Weight of an agent's recent pass rate in routing.")] = 0.1
+    pass_rate_half_life: Annotated[float, _about("Seconds in which an agent's record fades by half.")] = 600
+    max_message_bytes: Annotated[int, _about("Largest message body that need not be a reference.")] = 16 * KIB
+    message_ttl: Annotated[float, _about("Seconds that a message waits for its recipient.")] = 86_400
+    reply_timeout: Annotated[float, _about("Seconds in which a write can count as a reply.")] = 30
+    deadlock_seconds: Annotated[float, _about("Seconds before a cycle of waiting agents is broken.")] = 2
+    max_hops: Annotated[int, _about("Longest chain of messages or triggered writes.")] = 10
 
 
 def read_settings(given: Mapping[str, str]) -> Settings:

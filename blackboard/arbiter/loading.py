@@ -11,7 +11,7 @@ from blackboard.arbiter.validation import convert
 from blackboard.errors import Problem
 
 # Files in rules/. Every rule file is laid over the defaults; a preset is used only when it is named.
-DEFAULTS = ("default", "checklist")
+DEFAULTS = ("default", "checklist", "tasks")
 PRESETS = ("design-review", "strict")
 
 

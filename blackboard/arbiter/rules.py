@@ -11,6 +11,7 @@ from blackboard.arbiter.conditions import check_condition
 from blackboard.arbiter.memory_rules import MemoryRules
 from blackboard.arbiter.model_rules import ModelRules
 from blackboard.arbiter.section import ErrorRate, Name, Seconds, Section, Share, Spread, Weight
+from blackboard.arbiter.task_rules import CapabilityRule, Role
 
 
 class Thresholds(Section, frozen=True, kw_only=True):
@@ -84,6 +85,8 @@ class Rules(Section, frozen=True, kw_only=True, dict=True):
     checklist: dict[CheckId, Check] = {}
     models: ModelRules = ModelRules()
     memory: MemoryRules = MemoryRules()
+    capabilities: dict[Name, CapabilityRule] = {}
+    roles: dict[Name, Role] = {}
 
     @cached_property
     def hash(self) -> str:

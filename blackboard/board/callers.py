@@ -78,6 +78,8 @@ class Origin(Struct):
     action: str
     trace_id: str
     model: str | None = None
+    hops: int = 0
+    chain: tuple[str, ...] = ()
 
     @classmethod
     def of_server(

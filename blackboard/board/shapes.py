@@ -29,6 +29,10 @@ class Details(Struct, kw_only=True, omit_defaults=True):
     inputs: tuple[Reference, ...] = ()
     """What the write rested on, besides the key's previous version."""
     expires_at: datetime | None = None
+    hops: int = 0
+    """How many messages or triggered writes in a row led to this one."""
+    chain: tuple[str, ...] = ()
+    """The delegation behind it: the person it began with, then each agent that the work passed through."""
 
 
 class Entry(Details, kw_only=True, omit_defaults=True):

@@ -165,6 +165,8 @@ class Transaction(View):
         details: Details | None,
     ) -> Event:
         origin, previous = self.origin, self.events[-1] if self.events else self._head
+        if origin.hops or origin.chain:
+            details = msgspec.structs.replace(details or Details(), hops=origin.hops, chain=origin.chain)
         salt = os.urandom(chain.SALT_BYTES)
         event = Event(
             previous.revision + 1,

@@ -48,6 +48,8 @@ class Entry(Valued, kw_only=True):
     time: datetime
     deleted: bool = False
     expires_at: datetime | None = None
+    hops: int = 0
+    chain: tuple[str, ...] = ()
 
     def cite(self, quote: str | None = None) -> Evidence:
         return Evidence(self.key, self.version, quote)

@@ -150,6 +150,7 @@ class Feature:
         self.rulings: dict[str, Ruled] = {}
         self.endings: dict[str, Ended] = {}
         self.work_sources: dict[str, WorkSource] = {}
+        self.work_events: dict[str, str] = {}
         self.triggers: list[Trigger] = []
         self.services: list[Service] = []
 
@@ -204,8 +205,13 @@ class Feature:
         """Run in the commit that ends a question or session whose parent is of this kind. Given its name."""
         return _filed(self.endings, kind)
 
-    def work(self, prefix: str) -> Callable[[WorkSource], WorkSource]:
-        """List what awaits an agent. One that is waiting looks again after a change under ``prefix``."""
+    def work(self, prefix: str, only: str | None = None) -> Callable[[WorkSource], WorkSource]:
+        """List what awaits an agent. One that is waiting looks again after a change under ``prefix``.
+
+        Where the prefix is busy, ``only`` names the one type of event that can bring new work.
+        """
+        if only:
+            self.work_events[prefix] = only
         return _filed(self.work_sources, prefix)
 
     def trigger(self, trigger: Trigger) -> Trigger:

@@ -31,6 +31,8 @@ class Escalation(Struct, kw_only=True):
     kind: str = "question"
     question: str
     """The id of the question or step."""
+    task: str | None = None
+    step: str | None = None
     text: str
     options: list[str] = []
     numeric: bool = False

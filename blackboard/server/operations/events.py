@@ -78,7 +78,8 @@ async def list_work(call: Call, wait: Wait = 0, cursor: str | None = None) -> Wo
         return None if latest.cursor == known else latest
 
     def concerns_caller(event: Event) -> bool:
-        return call.caller.in_audience(event)
+        only = call.node.catalogue.work_events.get(event.key[: event.key.find("/") + 1], event.type)
+        return event.type == only and call.caller.in_audience(event)
 
     watch = call.board.watch(EVERY_SPACE, *sources, wanted=concerns_caller)
     return await call.until(look, watch, wait) or latest

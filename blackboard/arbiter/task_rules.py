@@ -1,0 +1,25 @@
+"""What a rule file says about the steps of tasks, and about the roles that tokens are made from."""
+
+from typing import Literal
+
+from blackboard.arbiter.section import Name, Seconds, Section, Share
+
+
+class CapabilityRule(Section, frozen=True, kw_only=True):
+    """Binds every step that needs one capability, whatever its plan says."""
+
+    risk: Literal["commitment", "spending", "release"] | None = None
+    domain: Name | None = None
+    checkpoint: bool = False
+    fallback: Name | None = None
+    degraded: Literal["ask", "skip", "fail"] = "ask"
+
+
+class Role(Section, frozen=True, kw_only=True):
+    """A template for an agent's token."""
+
+    description: str = ""
+    actions: tuple[Literal["read", "write", "take", "ask", "answer", "message"], ...]
+    prefixes: tuple[str, ...] | None = None
+    capabilities: dict[Name, Share] = {}
+    ttl: Seconds | None = None
