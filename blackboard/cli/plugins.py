@@ -110,8 +110,8 @@ def install(source: str, editable: bool) -> None:
         raise Problem(
             422,
             "no_new_plugin",
-            f"{source} is installed, and brought no new or changed plugin. A plugin has an entry point in the group "
-            "`blackboard`.",
+            f"{source} is installed, and brought no new or changed plugin. "
+            "A plugin has an entry point in the group `blackboard`.",
         )
     for installation in changed or [after[canonical(source)]]:
         rows = _described(installation)

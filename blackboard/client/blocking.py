@@ -5,8 +5,10 @@ whose own loop is already running.
 """
 
 import asyncio
+import atexit
 import copy
 import functools
+import sys
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -18,6 +20,11 @@ from blackboard.client.asynchronous import AsyncClient
 from blackboard.client.caller import Headers, Params
 from blackboard.client.holding import Held
 from blackboard.client.shapes import Written
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -61,9 +68,10 @@ class Client:
         timeout: float = 30,
     ) -> None:
         self._client = AsyncClient(url, token, space=space, retry_for=retry_for, timeout=timeout)
-        self._loop = asyncio.new_event_loop()
+        self._loop = new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="blackboard-client", daemon=True)
         self._thread.start()
+        atexit.register(self.close)
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +80,8 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        if not self._loop.is_closed():
+        atexit.unregister(self.close)
+        if self._thread.is_alive():
             self._run(self._shut_down())
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
@@ -90,6 +99,8 @@ class Client:
         async def awaiting() -> T:
             return await call
 
+        if not self._thread.is_alive():
+            raise RuntimeError("This Client is closed, or was made before a fork. Make a new one.")
         future = asyncio.run_coroutine_threadsafe(awaiting(), self._loop)
         try:
             return future.result()
