@@ -1,6 +1,7 @@
 """``blackboard get``, ``put``, ``delete``, ``list``, ``watch`` and ``take``."""
 
 import asyncio
+import shutil
 import sys
 from typing import Literal
 
@@ -176,6 +177,7 @@ async def _run_on(held: Held, command: tuple[str, ...]) -> None:
 @click.command("take")
 @click.argument("template")
 @click.argument("command", nargs=-1)
+@click.option("--where", metavar="JSON", default="{}", help='Comparisons, as {"size": {"lt": 10}}.')
 @click.option("--wait", type=click.FloatRange(0), help="Give up after this many seconds.  [default: never]")
 @click.option(
     "--lease", type=click.FloatRange(1), default=30, help="Seconds before a dead taker's tuple returns."
@@ -195,8 +197,11 @@ async def take_command(
     With `-- COMMAND`, the tuple goes to the command's standard input instead. It is finished if the command
     succeeds, and goes back for another taker if it fails.
     """
+    if command and shutil.which(command[0]) is None:
+        raise Problem(404, "no_such_command", f"There is no command {command[0]} that can be run.")
+    fields, comparisons = decode(_json(template, "The template")), decode(_json(where, "--where"))
     try:
-        async with client.take(decode(_json(template, "The template")), wait=wait, lease=lease) as held:
+        async with client.take(fields, where=comparisons, wait=wait, lease=lease) as held:
             if command:
                 await _run_on(held, command)
             else:

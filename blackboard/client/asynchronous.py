@@ -7,6 +7,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, M
 from contextlib import asynccontextmanager
 from typing import Any, Literal
 
+from msgspec.structs import asdict
+
 from blackboard.client.caller import Caller
 from blackboard.client.holding import Held, holding
 from blackboard.client.shapes import Entry, Events, Evidence, Listing, Tuple, Write, Written
@@ -16,6 +18,7 @@ from blackboard.errors import Problem
 
 Guard = int | Literal["*"]
 Json = dict[str, Any]
+Fields = Mapping[str, object]
 
 POLL_SECONDS = 25.0
 """One long-poll's wait: short enough for the idle limits of proxies."""
@@ -133,21 +136,23 @@ class AsyncClient(Caller):
     async def put_tuple(self, value: object) -> Json:
         return await self.request("POST", self.path("tuples"), {"value": value}, shape=Json)
 
-    async def read_tuple(self, template: Mapping[str, object], *, wait: float | None = 0) -> Tuple | None:
-        return await self._await_tuple("read", {"template": template}, wait)
+    async def read_tuple(self, template: Fields, *, where: Fields | None = None, wait: float | None = 0) -> Tuple | None:
+        """``template`` holds values to equal, and ``where`` comparisons such as ``{"size": {"lt": 10}}``."""
+        return await self._await_tuple("read", {"template": template, "where": where or {}}, wait)
 
     @asynccontextmanager
     async def take(
-        self, template: Mapping[str, object], *, wait: float | None = None, lease: float = 30
+        self, template: Fields, *, where: Fields | None = None, wait: float | None = None, lease: float = 30
     ) -> AsyncIterator[Held]:
         """Hold a matching tuple during the block. It is finished after, or put back by an exception.
 
         Raises ``TimeoutError`` if none comes in ``wait`` seconds; with no ``wait`` there is no limit.
         """
-        found = await self._await_tuple("take", {"template": template, "lease": lease}, wait)
+        body = {"template": template, "where": where or {}, "lease": lease}
+        found = await self._await_tuple("take", body, wait)
         if found is None:
             raise TimeoutError(f"No tuple matched within {wait:g} s.")
-        async with holding(self, Held(key=found.key, json=found.json, lease=found.lease), lease) as held:
+        async with holding(self, Held(**asdict(found)), lease) as held:
             yield held
 
     async def _await_tuple(self, how: str, body: Json, wait: float | None) -> Tuple | None:

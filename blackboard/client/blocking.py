@@ -16,7 +16,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from msgspec import UNSET
 
-from blackboard.client.asynchronous import AsyncClient
+from blackboard.client.asynchronous import AsyncClient, Fields
 from blackboard.client.caller import Headers, Params
 from blackboard.client.holding import Held
 from blackboard.client.shapes import Written
@@ -138,9 +138,9 @@ class Client:
         )
 
     def take(
-        self, template: Mapping[str, object], *, wait: float | None = None, lease: float = 30
+        self, template: Fields, *, where: Fields | None = None, wait: float | None = None, lease: float = 30
     ) -> AbstractContextManager[Held]:
-        taking = self._client.take(template, wait=wait, lease=lease)
+        taking = self._client.take(template, where=where, wait=wait, lease=lease)
 
         @contextmanager
         def block() -> Iterator[Held]:

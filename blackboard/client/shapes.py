@@ -84,3 +84,4 @@ class Events(Struct):
 
 class Tuple(Valued, kw_only=True):
     lease: str = ""
+    trace_id: str | None = None

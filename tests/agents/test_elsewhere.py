@@ -3,6 +3,8 @@
 import asyncio
 import json
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from support.plugins import SOUND, status
@@ -128,3 +130,12 @@ async def test_exec_never_hands_a_command_a_persons_token(server, team):
     )
     assert code == 2
     assert "--name" in err
+
+
+@pytest.mark.skipif(not find_spec("langgraph"), reason="needs langgraph")
+async def test_the_langgraph_example_answers_through_the_client(team, launch):
+    example = Path(__file__).parents[2] / "examples" / "clients" / "langgraph_panelist.py"
+    await launch(team.bo, "exec", "--name", "graph", "--", sys.executable, example, ready="graph is waiting")
+    await team.ana.put("S/entries/blockers/1", "The migration is untested.")
+    (opinion,) = await opinions(team.ana, "q", "graph")
+    assert (opinion["answer"], opinion["evidence"][0]["key"]) == ("no", "blockers/1")

@@ -6,6 +6,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 from msgspec import Raw
+from support.servers import eventually
 
 from blackboard.client import AsyncClient, Client, Problem, Write
 
@@ -153,3 +154,38 @@ async def test_the_blocking_client_is_shared_by_threads(team):
 def test_the_blocking_client_has_every_call():
     calls = {name for name in dir(AsyncClient) if not name.startswith("_")}
     assert calls - set(dir(Client)) == {"stream", "token"}
+
+
+async def test_a_take_outlasts_its_lease_and_is_finished_by_leaving_the_block(server, client):
+    await client.put_tuple({"kind": "job", "size": 50})
+    added = await client.put_tuple({"kind": "job", "size": 5})
+    async with client.take({"kind": "job"}, where={"size": {"lt": 10}}, lease=1) as held:
+        assert await client.read_tuple({"size": 5}, wait=1.5) is None
+        held.result = held.value["size"] * 2
+    assert (await client.get(added["key"].replace("_tuples/", "_results/"))).value == 10
+    with pytest.raises(TimeoutError):
+        async with client.take({"size": 5}, wait=0):
+            pass
+
+
+async def test_an_exception_puts_the_tuple_back(team):
+    def work():
+        with Client(team.ana.url, team.ana.token, space="team") as client:
+            client.put_tuple({"kind": "job"})
+            with pytest.raises(KeyError), client.take({"kind": "job"}) as held:
+                held.value["absent"]
+            with client.take({"kind": "job"}, wait=0) as again:
+                assert again.key == held.key
+            return client.read_tuple({"kind": "job"})
+
+    assert await asyncio.to_thread(work) is None
+
+
+async def test_a_lost_lease_is_an_error_and_not_a_finish(client):
+    await client.put_tuple({"kind": "job"})
+    with pytest.raises(Problem) as raised:
+        async with client.take({"kind": "job"}, lease=0.6) as held:
+            await client.request("POST", f"/v1/leases/{held.lease}/release", {})
+            await eventually(lambda: held.lost)
+    assert raised.value.code == "lease_lost"
+    assert await client.read_tuple({"kind": "job"})

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -92,3 +93,15 @@ async def test_the_admin_token_goes_only_to_the_server_on_its_folder(start, tmp_
         (data / "server.url").write_text(elsewhere)
         assert "No server is running" in (await run("get", "k", "--space", "s", "--data", data))[2]
     assert heard == []
+
+
+async def test_take_finishes_a_tuple_only_if_its_command_succeeds(team):
+    ana, job = as_person(team.ana), '{"kind": "job"}'
+    await run("put", "--tuple", '{"kind": "job", "n": 1.50}', **ana)
+    assert (await run("take", job, "--", sys.executable, "-c", "exit(9)", **ana))[0] == 1
+    assert await run("take", job, "--wait", 0, **ana) == (0, '{"kind": "job", "n": 1.50}\n', "")
+
+    await run("put", "--tuple", job, **ana)
+    reader = "import json, sys; assert json.load(sys.stdin) == {'kind': 'job'}"
+    assert (await run("take", job, "--", sys.executable, "-c", reader, **ana))[0] == 0
+    assert (await run("take", job, "--wait", 0, **ana))[0] == 3
