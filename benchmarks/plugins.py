@@ -77,7 +77,11 @@ async def _measure(server: Peer) -> None:
         before = _cpu_seconds(server)
         await asyncio.sleep(10)
         print(f"  idle CPU, server and workers: {10 * (_cpu_seconds(server) - before):.1f}% of a core")
-        times = [await _answered(board.using(space=f"s{n}"), "q") for n in range(20) if await board.using(space=f"s{n}").put("brief", 1)]
+        times = [
+            await _answered(board.using(space=f"s{n}"), "q")
+            for n in range(20)
+            if await board.using(space=f"s{n}").put("brief", 1)
+        ]
         print(f"  from question to decision: p50 {median(times):.1f} ms")
         memory = max(each.memory_info().rss for each in server.process.children())
         print(f"  memory: server {server.memory() / 2**20:.0f} MB, largest worker {memory / 2**20:.0f} MB")

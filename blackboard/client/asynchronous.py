@@ -136,7 +136,9 @@ class AsyncClient(Caller):
     async def put_tuple(self, value: object) -> Json:
         return await self.request("POST", self.path("tuples"), {"value": value}, shape=Json)
 
-    async def read_tuple(self, template: Fields, *, where: Fields | None = None, wait: float | None = 0) -> Tuple | None:
+    async def read_tuple(
+        self, template: Fields, *, where: Fields | None = None, wait: float | None = 0
+    ) -> Tuple | None:
         """``template`` holds values to equal, and ``where`` comparisons such as ``{"size": {"lt": 10}}``."""
         return await self._await_tuple("read", {"template": template, "where": where or {}}, wait)
 

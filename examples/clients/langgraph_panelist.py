@@ -1,7 +1,7 @@
 """A LangGraph graph on a panel, through the Python client. Its nodes are scripted: they call no model.
 
-    pip install langgraph
-    blackboard agents exec --name graph --kind question -- python langgraph_panelist.py
+pip install langgraph
+blackboard agents exec --name graph --kind question -- python langgraph_panelist.py
 """
 
 import json
@@ -28,7 +28,9 @@ def research(state: State) -> State:
 def object_to_it(state: State) -> State:
     rationale = f"Open blockers: {len(state['evidence'])}."
     question = state["question"]["id"]
-    board.opine(question, "no", confidence=0.9, rationale=rationale, evidence=state["evidence"], model="scripted")
+    board.opine(
+        question, "no", confidence=0.9, rationale=rationale, evidence=state["evidence"], model="scripted"
+    )
     return {}
 
 

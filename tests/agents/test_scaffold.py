@@ -26,31 +26,60 @@ def python(tmp_path):
     """Runs a Python that sees this one's packages, and installs apart from them, with no network."""
     venv.create(tmp_path / "env", symlinks=os.name != "nt")
     (packages,) = {path.resolve() for path in (tmp_path / "env").glob("**/site-packages")}
-    (packages / "outer.pth").write_text("".join(f"import site; site.addsitedir({p!r})\n" for p in site.getsitepackages()))
+    (packages / "outer.pth").write_text(
+        "".join(f"import site; site.addsitedir({p!r})\n" for p in site.getsitepackages())
+    )
     program = next((tmp_path / "env").glob("*/python*"))
     # pip reads this variable backwards: 0 turns isolation off.
-    variables = clean_environment(PIP_NO_INDEX="1", PIP_NO_BUILD_ISOLATION="0", BLACKBOARD_DATA=str(tmp_path / "data"))
+    variables = clean_environment(
+        PIP_NO_INDEX="1", PIP_NO_BUILD_ISOLATION="0", BLACKBOARD_DATA=str(tmp_path / "data")
+    )
 
     def python(*arguments, cwd=tmp_path, codes=(0,)):
-        done = subprocess.run([program, "-m", *map(str, arguments)], cwd=cwd, env=variables, capture_output=True, text=True)
+        done = subprocess.run(
+            [program, "-m", *map(str, arguments)], cwd=cwd, env=variables, capture_output=True, text=True
+        )
         assert done.returncode in codes, done.stderr
         return done.stdout + done.stderr * (done.returncode == 1 or not done.stdout)
 
     return python
 
 
-@pytest.mark.skipif(not (find_spec("pip") and find_spec("setuptools") and shutil.which("git")), reason="needs pip, setuptools and git")
+@pytest.mark.skipif(
+    not (find_spec("pip") and find_spec("setuptools") and shutil.which("git")),
+    reason="needs pip, setuptools and git",
+)
 def test_a_new_plugin_passes_its_tests_installs_from_git_and_takes_part_in_a_review(python, tmp_path):
     python("blackboard", "plugins", "new", "plain-words", "--into", "plugin.git")
     folder = tmp_path / "plugin.git"
     assert "Ran 3 tests" in python("unittest", cwd=folder)
 
-    for arguments in (["init"], ["add", "."], ["-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-m", "a"]):
+    for arguments in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-m", "a"],
+    ):
         subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
-    assert python("blackboard", "plugins", "install", folder.as_uri()) == "Installed blackboard-plain-words 0.1.0: plain-words.\n"
+    assert (
+        python("blackboard", "plugins", "install", folder.as_uri())
+        == "Installed blackboard-plain-words 0.1.0: plain-words.\n"
+    )
 
-    report = python("blackboard", "review", ROOT / "examples" / "design.md", "--no-input", "--format", "json", codes=(3, 4))
-    opinions = [o for question in json.loads(report)["questions"] for o in question["opinions"] if o["agent"] == "plain-words"]
+    report = python(
+        "blackboard",
+        "review",
+        ROOT / "examples" / "design.md",
+        "--no-input",
+        "--format",
+        "json",
+        codes=(3, 4),
+    )
+    opinions = [
+        o
+        for question in json.loads(report)["questions"]
+        for o in question["opinions"]
+        if o["agent"] == "plain-words"
+    ]
     assert opinions
     assert all(opinion["answer"] and opinion["evidence"] for opinion in opinions)
 
