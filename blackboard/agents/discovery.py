@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from blackboard.agents.hooks import GROUP
 
+BUNDLED = "agent-blackboard"
+
 
 class Installation(NamedTuple):
     name: str

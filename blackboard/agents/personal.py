@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blackboard.access.hosting import Assignment, Manifest, Orders, Report
+from blackboard.agents.discovery import BUNDLED
 from blackboard.client import AsyncClient, Problem, segment
 
 TOKEN_SECONDS = 30 * 86_400
@@ -97,6 +98,8 @@ class PersonalDispatcher:
         wanted = self._wanted or ([me.actor] if me.is_agent else None)
         assignments = []
         for plugin in report.plugins:
+            if plugin.name == BUNDLED and not wanted:
+                continue  # Their names are the server's, and a person must not claim them by accident.
             for manifest in plugin.agents:
                 if manifest.name in self.refused or (wanted and manifest.name not in wanted):
                     continue

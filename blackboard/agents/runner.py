@@ -152,9 +152,9 @@ class Runner:
         )
 
     async def _attempt(self, label: str, act: Callable[[], Awaitable[None]]) -> str | None:
-        """Run the agent's code, with retries. Returns why it failed in the end, if it did."""
+        """Run the agent's code, with retries. If it fails in the end, returns a reason fit for the space."""
         job = f"{self._assignment.name} for {self._assignment.person}: {label}"
-        reason = "it crashed or froze its worker process each time."
+        reason = detail = "it crashed or froze its worker process each time."
         lost = self._observer.began(job)
         delays = pauses(1, 4)
         try:
@@ -163,17 +163,22 @@ class Runner:
                     async with asyncio.timeout(self._agent.time_limit) as limit:
                         await act()
                     return None
-                except (Exception, SystemExit) as error:
+                except (Exception, SystemExit, asyncio.CancelledError) as error:
+                    if (task := asyncio.current_task()) and task.cancelling():
+                        raise
                     if limit.expired():
-                        reason = f"it did not finish within its time limit of {self._agent.time_limit:g} s."
+                        reason = detail = f"it passed its time limit of {self._agent.time_limit:g} s."
                         break
-                    reason = describe(error)
-                    log.warning("%s failed: %s", job, reason, exc_info=not isinstance(error, Problem))
+                    reason = detail = describe(error)
+                    if not isinstance(error, Problem):
+                        # Any other message may hold a key or a path, so it is for whoever runs the agent.
+                        reason = f"it raised {type(error).__name__}. Whoever runs it has the details."
+                    log.warning("%s failed: %s", job, detail, exc_info=not isinstance(error, Problem))
                 if attempt < ATTEMPTS:
                     await asyncio.sleep(next(delays))
         finally:
             self._observer.ended(job)
-        self._observer.failed(self._assignment.agent, f"{label}: {reason}")
+        self._observer.failed(self._assignment.agent, f"{label}: {detail}")
         return reason
 
     # Events

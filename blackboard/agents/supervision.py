@@ -20,6 +20,8 @@ from blackboard.agents import pipe
 from blackboard.client.transport import DEFAULT_URL, pauses
 
 log = logging.getLogger(__name__)
+# What plugins print reaches any log that is set up, and stays out of the output of other commands.
+log.setLevel(logging.INFO)
 
 _news = msgspec.json.Decoder(pipe.News)
 _NOT_INHERITED = re.compile(r"BLACKBOARD_(\w*(TOKEN|SECRET)|DATABASE\w*|URL|SPACE|DATA)|PGPASSWORD")
@@ -143,7 +145,7 @@ class Supervised:
                     self.idle = news.idle
                     self._changed()
             case pipe.Stuck() if self.plugin.state != "failed":
-                what = "import has not finished" if self.plugin.state == "starting" else "code is blocking"
+                what = "code is blocking" if self.plugin.agents else "import has not finished"
                 self._become(
                     state="stuck", reason=f"Its {what}" + (f" ({news.where})." if news.where else ".")
                 )

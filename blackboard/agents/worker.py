@@ -88,13 +88,14 @@ class Worker(Observer):
         self._loop.call_later(pipe.PULSE_SECONDS, self._pulse)
 
     def _watch_loop(self, main: int) -> None:
-        told = 0.0
+        """Say where the main thread is when it stops moving. A long import still moves."""
+        progress, since, told = (0.0, 0), 0.0, False
         while True:
-            time.sleep(pipe.PULSE_SECONDS / 2)
-            if told != self._turned and time.monotonic() - self._turned > min(
-                pipe.STUCK_SECONDS, self._patience / 2
-            ):
-                told = self._turned
+            time.sleep(pipe.PULSE_SECONDS / 4)
+            if progress != (now := (self._turned, len(sys.modules))):
+                progress, since, told = now, time.monotonic(), False
+            elif not told and time.monotonic() - since > min(pipe.STUCK_SECONDS, self._patience / 2):
+                told = True
                 self._send(pipe.Stuck(hooks.where(traceback.extract_stack(sys._current_frames()[main]))))
 
     async def _serve(self, agents: dict[str, type[Agent]]) -> None:

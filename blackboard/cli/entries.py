@@ -188,6 +188,7 @@ async def take_command(
     client: AsyncClient,
     template: str,
     command: tuple[str, ...],
+    where: str,
     wait: float | None,
     lease: float,
     format: str,

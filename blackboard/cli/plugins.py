@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from blackboard.agents.discovery import Installation, canonical, find_plugins
+from blackboard.agents.discovery import BUNDLED, Installation, canonical, find_plugins
 from blackboard.agents.scaffold import scaffold
 from blackboard.agents.supervision import try_loading
 from blackboard.cli.options import (
@@ -31,7 +31,6 @@ from blackboard.cli.options import (
 )
 from blackboard.client import AsyncClient, Problem, segment
 
-_OURS = "agent-blackboard"
 _STARTING_SECONDS = 10
 
 
@@ -126,8 +125,8 @@ def install(source: str, editable: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Uninstall a plugin. What its agents wrote stays, and so do their settings."""
-    plugins = find_plugins().keys() - {_OURS}
-    if canonical(name) == _OURS:
+    plugins = find_plugins().keys() - {BUNDLED}
+    if canonical(name) == BUNDLED:
         raise Problem(422, "bundled", "The bundled agents are part of Blackboard. Use `plugins disable`.")
     found = next(
         (each for each in (canonical(name), canonical(f"blackboard-{name}")) if each in plugins), None

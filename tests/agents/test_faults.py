@@ -54,6 +54,8 @@ async def test_a_failing_agent_is_retried_and_then_abstains(site, hosting):
                 self.tried.add(question.id)
                 if question.id == "hangs":
                     await asyncio.Event().wait()
+                if question.id == "leaks":
+                    raise OSError("https://example.com/?key=hush") if first else asyncio.CancelledError("key=hush")
                 if question.id == "once" and first:
                     raise SystemExit("not yet")
                 quote = "never written" if question.id == "invents" else "ship on Monday"
@@ -61,17 +63,18 @@ async def test_a_failing_agent_is_retried_and_then_abstains(site, hosting):
         """,
     )
     _, team = await hosting("flaky")
-    for id in ("once", "hangs", "invents"):
+    for id in ("once", "hangs", "invents", "leaks"):
         await team.ana.ask(id, ["flaky"])
-    once, hangs, invents = [
+    once, hangs, invents, leaks = [
         (await team.ana.get(f"S/questions/{id}", wait=20))["opinions"][0]
-        for id in ("once", "hangs", "invents")
+        for id in ("once", "hangs", "invents", "leaks")
     ]
     assert once["answer"] == "yes"
     assert hangs["answer"] is None
     assert "time limit of 1 s" in hangs["rationale"]
     assert invents["answer"] is None
     assert "quote" in invents["rationale"]
+    assert leaks["rationale"] == "It failed: it raised CancelledError. Whoever runs it has the details."
     assert (await status(team.admin, "flaky", "idle"))["last_failure"]
 
 

@@ -29,7 +29,7 @@ def python(tmp_path):
     (packages / "outer.pth").write_text(
         "".join(f"import site; site.addsitedir({p!r})\n" for p in site.getsitepackages())
     )
-    program = next((tmp_path / "env").glob("*/python*"))
+    program = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin") / "python"
     # pip reads this variable backwards: 0 turns isolation off.
     variables = clean_environment(
         PIP_NO_INDEX="1", PIP_NO_BUILD_ISOLATION="0", BLACKBOARD_DATA=str(tmp_path / "data")
