@@ -7,10 +7,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support.api import Team
 from support.plugins import SOUND, status
-from support.servers import clean_environment, command, eventually
+from support.servers import Server, clean_environment, command, eventually
 
 from blackboard.access import tokens
+
+TRACED = SOUND.replace(
+    "        brief =", "        await job.board.put(f'ran/{question.id}/{os.getpid()}', 1)\n        brief ="
+)
 
 
 @pytest.fixture
@@ -43,11 +48,7 @@ async def opinions(asker, id, agent, **more):
 
 
 async def test_an_agent_answers_once_however_many_hosts_run_it(site, hosting, launch):
-    source = SOUND.replace(
-        "        brief =",
-        "        await job.board.put(f'ran/{question.id}/{os.getpid()}', 1)\n        brief =",
-    )
-    site.install("sound", source)
+    site.install("sound", TRACED)
     server, team = await hosting("sound")
     await launch(team.admin, "run", ready="Running")
     await status(team.admin, "sound", "standby")
@@ -59,6 +60,26 @@ async def test_an_agent_answers_once_however_many_hosts_run_it(site, hosting, la
     await server.restart()
     assert (await opinions(team.ana, "later", "sound"))[0]["answer"] == "yes"
     assert len({event["key"].rpartition("/")[2] for event in await team.ana.all_events("ran/")}) == 2
+
+
+async def test_an_agent_answers_once_however_many_nodes_run_it(site, http, tmp_path, postgres):
+    site.install("sound", TRACED)
+    nodes = [await Server(http, tmp_path / name, postgres, agents=True).start() for name in "ab"]
+    try:
+        team = await Team.gather(nodes[0].admin)
+        await status(team.admin, "sound", "standby")
+        for number, node in enumerate(nodes * 2):
+            assert len(await opinions(team.ana.at(node.url), f"q{number}", "sound")) == 1
+        assert len(await team.ana.all_events("ran/")) == 4
+
+        for stopped, other in (nodes, reversed(nodes)):
+            await stopped.stop()
+            assert len(await opinions(team.ana.at(other.url), f"on-{other.options.port}", "sound")) == 1
+            await stopped.start()
+        assert len(await team.ana.all_events("ran/")) == 6
+    finally:
+        for node in nodes:
+            await node.stop()
 
 
 async def test_a_silent_host_loses_its_agents_and_their_tokens(server, team, monkeypatch):

@@ -38,6 +38,7 @@ async def test_one_fails_on_import_one_hangs_and_the_sound_one_works(site, hosti
     assert "No module named 'a_library_that_is_missing' (broken_plugin.py, line 3)" in reason
     reason = (await status(team.admin, "hanging", "stuck"))["reason"]
     assert reason == "Its import has not finished (hanging_plugin.py, line 3)."
+    assert (await team.ana.get("S/plugins", wait=20))["not_ready"] == ["broken", "hanging"]
 
 
 async def test_a_failing_agent_is_retried_and_then_abstains(site, hosting):
@@ -55,7 +56,7 @@ async def test_a_failing_agent_is_retried_and_then_abstains(site, hosting):
                 if question.id == "hangs":
                     await asyncio.Event().wait()
                 if question.id == "leaks":
-                    raise OSError("https://example.com/?key=hush") if first else asyncio.CancelledError("key=hush")
+                    raise OSError("key=hush") if first else asyncio.CancelledError("key=hush")
                 if question.id == "once" and first:
                     raise SystemExit("not yet")
                 quote = "never written" if question.id == "invents" else "ship on Monday"

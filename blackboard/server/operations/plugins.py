@@ -46,13 +46,18 @@ async def list_plugins(call: Call, wait: Wait = 0) -> Statuses:
 
 class Available(Struct):
     agents: list[Manifest]
+    not_ready: list[str]
+    """Plugins that are still starting or have failed, so that their agents are missing from the list."""
 
 
 @feature.operation("GET S/plugins", "plugins.available")
 async def available(call: Call, space: str, wait: Wait = 0) -> Available:
     """List the installed agents that can be asked in a space, with the domains whose panels they join."""
     await _await_workers(call, wait)
-    return Available(await installed.installed_for(call.board, space))
+    plugins = [plugin for host in await installed.all_hosts(call.board) for plugin in host.plugins]
+    ready = {plugin.name for plugin in plugins if plugin.agents and plugin.state != "failed"}
+    not_ready = sorted({plugin.name for plugin in plugins} - ready)
+    return Available(await installed.installed_for(call.board, space), not_ready)
 
 
 async def _choose(tx: Transaction, name: str, spaces: list[str] | None) -> list[Installed]:
