@@ -1,6 +1,5 @@
 """The base class of agents."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -8,13 +7,20 @@ import msgspec
 from msgspec import Struct
 
 from blackboard.agents.job import Job
-from blackboard.client import Entry, Evidence, Problem
+from blackboard.client import Entry, Evidence
 
 Work = dict[str, Any]
 """An item of ``GET /v1/work``, with at least ``kind``, ``space`` and ``id``."""
 
-# The question closed, or was withdrawn, while the agent thought.
-_TOO_LATE = (404, 409)
+
+class Said(Struct):
+    """What a member of the panel said in the round before."""
+
+    agent: str
+    answer: str | float | None
+    confidence: float | None
+    rationale: str
+    evidence: list[Evidence]
 
 
 class Question(Struct, kw_only=True):
@@ -27,6 +33,9 @@ class Question(Struct, kw_only=True):
     """The versions of entries that it concerns. In a review, the first is the document."""
     context: dict[str, Any] = {}
     """Whatever else the asker passed."""
+    round: int = 1
+    opinions: list[Said] = []
+    """Empty in the first round, which is blind."""
     work: Work = {}
     """The whole item, as the server gave it."""
 
@@ -41,6 +50,8 @@ class Opinion(Struct, omit_defaults=True):
     model: str | None = None
     """The model or method behind it. The default is the job's model, if the agent opened it."""
     veto: bool = False
+    rebuts: Sequence[str] = ()
+    """The agents whose opinions it answers."""
 
     @classmethod
     def abstain(cls, reason: str) -> "Opinion":
@@ -76,6 +87,17 @@ class Agent:
         """Give an opinion. None abstains."""
         return None
 
+    async def reconsider(self, question: Question, job: Job) -> Opinion | None:
+        """Rebut or revise in a later round of a session, given ``question.opinions``. None stands firm.
+
+        An agent that does not override this is asked once, and no later round waits for it.
+        """
+        return None
+
+    @property
+    def reconsiders(self) -> bool:
+        return type(self).reconsider is not Agent.reconsider
+
     async def react(self, event: Entry, job: Job) -> None:
         """Act on a change under ``watches`` that someone else made."""
 
@@ -89,23 +111,26 @@ class Agent:
         question = msgspec.convert(
             {k: v for k, v in work.items() if v is not None} | {"work": work}, Question
         )
-        opinion = await self.answer(question, job)
-        await self.submit(work, opinion or Opinion.abstain("It has no opinion on this question."), job)
+        if not (self.reconsiders and any(said.agent == work["seat"] for said in question.opinions)):
+            opinion = await self.answer(question, job)
+            await self.submit(work, opinion or Opinion.abstain("It has no opinion on this question."), job)
+        elif opinion := await self.reconsider(question, job):
+            await self.submit(work, opinion, job)
+        else:
+            await self._stand(work, job)
+
+    async def _stand(self, work: Work, job: Job) -> None:
+        await job.send("POST", "questions", work["id"], "stand")
 
     async def submit(self, work: Work, opinion: Opinion, job: Job) -> None:
-        """Send an opinion. A rate limit is waited out, so that the thinking is not done again."""
-        while True:
-            try:
-                await job.board.request("PUT", job.board.path("questions", work["id"], "opinion"), opinion)
-                return
-            except Problem as problem:
-                if problem.status in _TOO_LATE:
-                    return
-                if problem.status != 429:
-                    raise
-                await asyncio.sleep(problem.extra.get("retry_after", 1))
+        body = msgspec.to_builtins(opinion) | {"final": not self.reconsiders}
+        await job.send("PUT", "questions", work["id"], "opinion", **body)
 
     async def give_up(self, work: Work, reason: str, job: Job) -> None:
         """Called when the retries are spent. A panel is told, so that it does not wait for its deadline."""
-        if work["kind"] == "question":
+        if work["kind"] != "question":
+            return
+        if any(said["agent"] == work["seat"] for said in work.get("opinions", ())):
+            await self._stand(work, job)
+        else:
             await self.submit(work, Opinion.abstain(f"It failed: {reason}"), job)

@@ -1,11 +1,15 @@
 """What an agent has at hand for one piece of work."""
 
-from typing import TYPE_CHECKING
+import asyncio
+from typing import TYPE_CHECKING, Any
 
-from blackboard.client import AsyncClient
+from blackboard.client import AsyncClient, Problem
 
 if TYPE_CHECKING:
-    from blackboard.models import Model
+    from blackboard.models import Model, Reply
+
+# The question or session moved on while the agent thought.
+_TOO_LATE = (404, 409)
 
 
 class Job:
@@ -27,6 +31,7 @@ class Job:
         self.task = task
         """The task or session that its model calls are counted against."""
         self._configured = model
+        self._tokens = 0
 
     async def model(self, kind: str = "respond") -> "Model":
         """Open ``model_name``, or the rule file's route for this kind of call, within the budgets.
@@ -35,8 +40,9 @@ class Job:
         """
         from blackboard.models.routed import RoutedModel
 
-        def answered(model: str) -> None:
-            self.board = self.board.using(model=model)
+        def answered(reply: "Reply[Any]") -> None:
+            self.board = self.board.using(model=reply.model)
+            self._tokens += reply.usage.input_tokens + reply.usage.output_tokens
 
         if self.model_name != self._configured:
             # The name came with the work, so it is a stranger's until the server says that it is allowed.
@@ -44,3 +50,20 @@ class Job:
         return await RoutedModel.open(
             self.board, self.model_name, kind=kind, task=self.task, answered=answered
         )
+
+    async def send(self, method: str, *path: str, **body: Any) -> None:
+        """Contribute to a question or session, with the tokens used since the last time.
+
+        A rate limit is waited out, so that the thinking is not done again. Coming too late is no error.
+        """
+        tokens, self._tokens = self._tokens, 0
+        while True:
+            try:
+                await self.board.request(method, self.board.path(*path), body | {"tokens": tokens})
+                return
+            except Problem as problem:
+                if problem.status in _TOO_LATE:
+                    return
+                if problem.status != 429:
+                    raise
+                await asyncio.sleep(problem.extra.get("retry_after", 1))

@@ -81,6 +81,7 @@ class Rules(Section, frozen=True, kw_only=True, dict=True):
     domains: dict[Name, Domain] = {}
     deputies: dict[Name, Name] = {}
     deputy_after: Seconds
+    mediator: Name = "mediator"
     rules: tuple[Rule, ...] = ()
     checklist: dict[CheckId, Check] = {}
     models: ModelRules = ModelRules()
@@ -97,7 +98,7 @@ class Rules(Section, frozen=True, kw_only=True, dict=True):
     def named_agents(self) -> frozenset[str]:
         """Every agent that these rules weigh or give authority to. Only an admin may assign such a name."""
         weighed = (domain.weights for domain in self.domains.values())
-        return self.specialists.union(self.weights, self.memory.panel, *weighed)
+        return self.specialists.union(self.weights, self.memory.panel, [self.mediator], *weighed)
 
     @cached_property
     def specialists(self) -> frozenset[str]:

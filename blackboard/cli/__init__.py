@@ -13,6 +13,8 @@ from blackboard.errors import Problem
 # runs, which is what keeps --help and shell completion quick.
 COMMANDS = {
     "serve": ("serve", "Run the server."),
+    "inbox": ("inbox", "See what waits for your ruling, and rule on it."),
+    "session": ("session", "Open a session, take part in one, and steer your own."),
     "plugins": ("plugins", "Write, install and enable agent plugins."),
     "agents": ("agents", "Run and manage agents."),
     "get": ("entries", "Print an entry."),

@@ -55,7 +55,11 @@ class RoutedModel(Model):
     """Tries each model of a call's route in turn. ``context`` and ``local`` describe the first that opens."""
 
     def __init__(
-        self, board: AsyncClient, named: str | None, task: str | None, answered: Callable[[str], None] | None
+        self,
+        board: AsyncClient,
+        named: str | None,
+        task: str | None,
+        answered: Callable[[Reply[Any]], None] | None,
     ) -> None:
         self._board, self._task, self._answered = board, task, answered
         self._named = None if named == AUTO else named
@@ -69,9 +73,9 @@ class RoutedModel(Model):
         *,
         kind: str = "respond",
         task: str | None = None,
-        answered: Callable[[str], None] | None = None,
+        answered: Callable[[Reply[Any]], None] | None = None,
     ) -> Self:
-        """``task`` is what the calls are counted against, and ``answered`` hears who gave each reply."""
+        """``task`` is what the calls are counted against, and ``answered`` hears of each reply."""
         model = cls(board, named, task, answered)
         routing = await model._route(kind, False)
         failures = []
@@ -113,7 +117,7 @@ class RoutedModel(Model):
                 failures.append(error)
             else:
                 if self._answered:
-                    self._answered(reply.model)
+                    self._answered(reply)
                 return reply
         raise _no_answer(request.kind, routing, failures)
 

@@ -1,10 +1,14 @@
 """Giving an opinion, or standing by one, and all that follows from it."""
 
+from collections.abc import Sequence
+
 from blackboard.arbiter import Seat
 from blackboard.board import Event, Transaction
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
+from blackboard.sessions import citing
 from blackboard.sessions.convening import charge, seat_on
+from blackboard.sessions.grounds import ground
 from blackboard.sessions.opinions import (
     NewOpinion,
     Opinion,
@@ -38,7 +42,7 @@ async def _go_on(tx: Transaction, rulebook: Rulebook, question: Question, tokens
 
 
 async def give(
-    tx: Transaction, rulebook: Rulebook, question: Question, new: NewOpinion
+    tx: Transaction, rulebook: Rulebook, question: Question, new: NewOpinion, cited: Sequence[Event]
 ) -> tuple[Event, Question]:
     """Fill the caller's slot, and return it with the question after that. The opinion has been checked."""
     caller = tx.origin.caller
@@ -59,6 +63,8 @@ async def give(
         rebuts=new.rebuts,
         final=new.final,
     )
+    await ground(tx, opinion, caller, cited)
+    await citing.index(tx, question.space, question.id, opinion.evidence)
     opinion.followed = await has_followed(tx, question, opinion)
     event = await fill_slot(tx, question, opinion, "opinion.given")
     tokens = tokens_in(new.tokens, new.rationale, *(item.quote or "" for item in new.evidence))

@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import Raw, Struct, field
 
-from blackboard.access.spaces import require_space
+from blackboard.access.spaces import Space, require_space
 from blackboard.arbiter import Answer, Rules
-from blackboard.board import Caller, Transaction, View
+from blackboard.board import Caller, Transaction, View, team_of
 from blackboard.board.shapes import moment, null
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
@@ -24,7 +24,7 @@ class Ruling(Struct):
 
 
 class Escalation(Struct, kw_only=True):
-    """Never changed while open, so a ruling covers exactly what was shown. To ask anew, open another."""
+    """What it asks never changes, so a ruling covers exactly what was shown. To ask anew, open another."""
 
     id: str = ""
     space: str
@@ -47,6 +47,7 @@ class Escalation(Struct, kw_only=True):
     """Escalations of one session or task share this, and are shown together."""
     subject: Raw = field(default_factory=null)
     """Whatever else its kind needs the person to see."""
+    asker: str = ""
     person: str = ""
     deputy: str | None = None
     deputy_from: datetime | None = None
@@ -63,44 +64,109 @@ def _inbox_rows(escalation: Escalation) -> list[str]:
     return [f"inbox/{person}/{escalation.id}" for person in (escalation.person, escalation.deputy) if person]
 
 
+def _is_theirs(escalation: Escalation, person: str, now: float) -> bool:
+    deputy_may = escalation.deputy_from is not None and escalation.deputy_from <= moment(now)
+    return person == escalation.person or (person == escalation.deputy and deputy_may)
+
+
+async def _deliver(
+    tx: Transaction, rules: Rules, escalation: Escalation, type: str, audience: list[str] | None
+) -> None:
+    """Put it in its person's inbox, and later in their deputy's."""
+    space = await require_space(tx, escalation.space)
+    deputy = rules.deputy_of(escalation.domain, escalation.person)
+    escalation.deputy = escalation.deputy_from = None
+    if deputy and deputy != escalation.person and space.admits(deputy):
+        escalation.deputy, escalation.deputy_from = deputy, moment(tx.now + rules.deputy_after)
+        tx.set_row(f"deputy/{escalation.id}", due=tx.now + rules.deputy_after + 0.001)
+    if audience is not None:
+        audience = [*audience, *filter(None, (escalation.person, escalation.deputy))]
+    await tx.put(space.name, ESCALATIONS + escalation.id, escalation, type=type, audience=audience)
+    for row in _inbox_rows(escalation):
+        tx.set_row(row)
+
+
+def _first_member(space: Space, *people: str | None) -> str:
+    return next((person for person in people if person and space.admits(person)), space.owner)
+
+
 async def escalate(
-    tx: Transaction, rules: Rules, escalation: Escalation, asker: str, audience: list[str] | None = None
+    tx: Transaction,
+    rules: Rules,
+    escalation: Escalation,
+    asker: str,
+    audience: list[str] | None = None,
+    *,
+    to: str | None = None,
 ) -> Escalation:
     """Send it to the domain's owner, or else the asker. Nobody outside the space is shown anything of it."""
     space = await require_space(tx, escalation.space)
     owner = rules.owner_of(escalation.domain, asker)
-    escalation.person = next(person for person in (owner, asker, space.owner) if space.admits(person))
-    if escalation.person != owner:
+    escalation.asker, escalation.person = asker, _first_member(space, to, owner, asker)
+    if escalation.person not in (to, owner):
         escalation.reason += f" It would go to {owner}, who is not a member of this space."
-    deputy = rules.deputy_of(escalation.domain, escalation.person)
-    if deputy and deputy != escalation.person and space.admits(deputy):
-        escalation.deputy, escalation.deputy_from = deputy, moment(tx.now + rules.deputy_after)
     escalation.id = f"{space.name}-{tx.next_revision}"
     escalation.opened_at = moment(tx.now)
-    if audience is not None:
-        audience = [*audience, *filter(None, (escalation.person, escalation.deputy))]
-    await tx.put(
-        space.name, ESCALATIONS + escalation.id, escalation, type="escalation.opened", audience=audience
-    )
-    for row in _inbox_rows(escalation):
-        tx.set_row(row)
+    await _deliver(tx, rules, escalation, "escalation.opened", audience)
     return escalation
 
 
-async def inbox(view: View, caller: Caller) -> list[Escalation]:
-    """The person's open escalations: risks first, then the oldest."""
-    prefix = f"inbox/{caller.actor}/"
-    ids = [row.key.removeprefix(prefix) async for row in view.rows(prefix)]
-    addresses = [(space_of(id), ESCALATIONS + id) for id in ids if caller.may_enter(space_of(id))]
-    await view.prefetch(addresses)
-    now, waiting = moment(view.now), []
-    for address in addresses:
-        escalation = await view.load(*address, Escalation)
-        if escalation is None or escalation.state != "open":
+async def find_open(view: View, id: str | None) -> Escalation | None:
+    escalation = await view.load(space_of(id), ESCALATIONS + id, Escalation) if id else None
+    return escalation if escalation and escalation.state == "open" else None
+
+
+async def _audience(view: View, escalation: Escalation) -> list[str] | None:
+    event = await view.get(escalation.space, ESCALATIONS + escalation.id)
+    return event.audience.split() if event and event.audience is not None else None
+
+
+async def call_deputy(tx: Transaction, id: str) -> None:
+    """Their person has stayed silent. The event wakes a deputy who is waiting on their inbox."""
+    escalation = await find_open(tx, id)
+    if escalation and escalation.deputy:
+        audience = await _audience(tx, escalation)
+        await tx.put(
+            space_of(id), ESCALATIONS + id, escalation, type="escalation.deputy_called", audience=audience
+        )
+
+
+async def _ids_in_inbox(view: View, person: str) -> list[str]:
+    prefix = f"inbox/{person}/"
+    return [row.key.removeprefix(prefix) async for row in view.rows(prefix)]
+
+
+async def pass_on(tx: Transaction, rules: Rules, space: Space, person: str) -> None:
+    """Someone has left a space: what waited for them goes to their deputy, the asker or the space's owner.
+
+    What is private to them is shown to nobody new, and so may go on waiting. That approves nothing.
+    """
+    for id in await _ids_in_inbox(tx, person):
+        escalation = await find_open(tx, id) if space_of(id) == space.name else None
+        if escalation is None or escalation.person != person:
             continue
-        if escalation.person == caller.actor or (escalation.deputy_from or now) <= now:
-            waiting.append(escalation)
-    return sorted(waiting, key=lambda escalation: (escalation.risk is None, escalation.opened_at))
+        heir, audience = (
+            _first_member(space, escalation.deputy, escalation.asker),
+            await _audience(tx, escalation),
+        )
+        if audience is not None and not {heir, team_of(heir)} & set(audience):
+            continue
+        for row in _inbox_rows(escalation):
+            tx.drop_row(row)
+        escalation.person = heir
+        escalation.reason += f" It was with {person}, who has left this space."
+        await _deliver(tx, rules, escalation, "escalation.passed_on", audience)
+
+
+async def inbox(view: View, caller: Caller) -> list[Escalation]:
+    """The person's open escalations, related ones together: risks first, then the oldest."""
+    ids = [id for id in await _ids_in_inbox(view, caller.actor) if caller.may_enter(space_of(id))]
+    await view.prefetch([(space_of(id), ESCALATIONS + id) for id in ids])
+    waiting = [e for id in ids if (e := await find_open(view, id)) and _is_theirs(e, caller.actor, view.now)]
+    related: dict[tuple[str, str | None, bool], list[Escalation]] = {}
+    for e in sorted(waiting, key=lambda e: (e.risk is None, e.opened_at, len(e.id), e.id)):
+        related.setdefault((e.space, e.group or e.id, e.group is None), []).append(e)
+    return [escalation for group in related.values() for escalation in group]
 
 
 async def find_escalation(view: View, caller: Caller, id: str) -> Escalation:
@@ -119,6 +185,13 @@ async def rule(tx: Transaction, id: str, answer: Answer, reason: str) -> Escalat
         raise Problem(
             403, "not_yours_to_rule", f"This is for {escalation.person} or their deputy to rule on."
         )
+    if not escalation.ruling and not _is_theirs(escalation, caller.actor, tx.now):
+        raise Problem(
+            403,
+            "not_yours_yet",
+            f"This is {escalation.person}'s until {escalation.deputy_from:%Y-%m-%d %H:%M:%S} UTC. "
+            "If they stay silent, you may rule from then.",
+        )
     if escalation.ruling:
         earlier = escalation.ruling
         raise Problem(409, "already_ruled", f"{earlier.person} has already ruled: {earlier.answer}.")
@@ -131,16 +204,15 @@ async def rule(tx: Transaction, id: str, answer: Answer, reason: str) -> Escalat
 
 
 async def withdraw(tx: Transaction, id: str) -> None:
-    escalation = await tx.load(space_of(id), ESCALATIONS + id, Escalation)
-    if escalation and escalation.state == "open":
+    if escalation := await find_open(tx, id):
         escalation.state = "withdrawn"
         await _close(tx, escalation)
 
 
 async def _close(tx: Transaction, escalation: Escalation) -> None:
-    key = ESCALATIONS + escalation.id
-    opened = await tx.get(escalation.space, key)
-    audience = opened.audience.split() if opened and opened.audience is not None else None
+    key, audience = ESCALATIONS + escalation.id, await _audience(tx, escalation)
     await tx.put(escalation.space, key, escalation, type=f"escalation.{escalation.state}", audience=audience)
     for row in _inbox_rows(escalation):
         tx.drop_row(row)
+    if escalation.deputy:
+        tx.drop_row(f"deputy/{escalation.id}")

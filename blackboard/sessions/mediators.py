@@ -1,45 +1,49 @@
 """Finding a mediator that is running, and handing it a question."""
 
-from blackboard.access.installed import installed_for, summon
-from blackboard.board import Transaction
+from blackboard.access.installed import AGENTS, Installed, installed_for, summon
+from blackboard.arbiter import Rules, Seat
+from blackboard.board import SYSTEM, Transaction
 from blackboard.sessions.questions import Question, due
 from blackboard.sessions.session import Session
+from blackboard.sessions.work import work_row
 
-MEDIATOR = "mediator"
-"""Only an admin can install or assign this name, so nobody can mediate their own dispute."""
-
-
-def attendance_row(space: str) -> str:
-    """Exists while a mediator that is not installed says that it is running."""
-    return f"mediator-attends/{space}"
+_BUNDLED = "mediator"
 
 
-def mediation_row(question: Question) -> str:
-    return f"mediation/{question.space}/{question.id}"
+def attendance_row(space: str, agent: str) -> str:
+    """Holds the person behind a mediator that is not installed, for as long as it says that it runs."""
+    return f"mediator-attends/{space}/{agent}"
 
 
-async def _is_running(tx: Transaction, space: str) -> bool:
-    if await tx.row(attendance_row(space)):
-        return True
-    return any(agent.name == MEDIATOR for agent in await installed_for(tx, space))
+async def _running(tx: Transaction, rules: Rules, question: Question) -> Seat | None:
+    name = rules.mediator
+    if row := await tx.row(attendance_row(question.space, name)):
+        return Seat(name, row.value.decode())
+    installed = await tx.load(SYSTEM, AGENTS + name, Installed)
+    if installed is None or "mediation" not in installed.manifest.kinds:
+        return None
+    # With no model the bundled one could only pass the question on, later than this does.
+    named = question.context.get("model") or installed.settings.get("model")
+    if name == _BUNDLED and not (named or rules.models.choose("mediate", sensitive=False, budget_left=1)):
+        return None
+    running = any(agent.name == name for agent in await installed_for(tx, question.space))
+    return Seat(name, question.asker) if running else None
 
 
-async def call_mediator(tx: Transaction, question: Question, session: Session | None) -> bool:
-    """False if none is running, or if it has taken a side."""
-    if (
-        MEDIATOR in question.panel
-        or question.asked_by == MEDIATOR
-        or not await _is_running(tx, question.space)
-    ):
+async def call_mediator(tx: Transaction, rules: Rules, question: Question, session: Session | None) -> bool:
+    """False if none is running, or if it is a party to the question."""
+    if rules.mediator in (question.asked_by, *question.panel):
         return False
-    question.mediator = MEDIATOR
+    seat = question.mediator = await _running(tx, rules, question)
+    if seat is None:
+        return False
     question.deadline = due(tx, min(question.seconds, tx.settings.mediation_seconds), session)
-    tx.set_row(mediation_row(question))
-    await summon(tx, MEDIATOR, question.asker, question.space)
+    tx.set_row(work_row("mediation", seat, question.space, question.id))
+    await summon(tx, seat.agent, seat.person, question.space)
     return True
 
 
 def dismiss_mediator(tx: Transaction, question: Question) -> None:
     if question.mediator:
+        tx.drop_row(work_row("mediation", question.mediator, question.space, question.id))
         question.mediator = None
-        tx.drop_row(mediation_row(question))

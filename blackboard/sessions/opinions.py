@@ -13,7 +13,8 @@ from blackboard.board.shapes import details_of
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.sessions.answers import check_answer
-from blackboard.sessions.evidence import Citations, Evidence, not_grounded, references
+from blackboard.sessions.evidence import Citations, not_grounded, references
+from blackboard.sessions.grounds import Claim
 from blackboard.sessions.questions import Question
 
 OPINIONS = "_opinions/"
@@ -37,14 +38,13 @@ class NewOpinion(Struct, kw_only=True, forbid_unknown_fields=True):
     tokens: Tokens = 0
 
 
-class Opinion(Struct, kw_only=True):
+class Opinion(Claim, kw_only=True):
     question: str
     agent: str
     person: str
     answer: Answer | None
     confidence: float | None
     rationale: str
-    evidence: list[Evidence]
     model: str | None
     veto: bool
     round: int
@@ -141,5 +141,5 @@ def visible(caller: Caller, slots: Sequence[Event]) -> list[Opinion]:
     """The opinions that the caller may see, less what they quote from keys outside its prefixes."""
     opinions = [value_of(event, Opinion) for event in slots if caller.in_audience(event)]
     for opinion in opinions:
-        opinion.evidence = [item for item in opinion.evidence if caller.covers(item.key)]
+        opinion.limit_to(caller)
     return opinions

@@ -1,6 +1,6 @@
 """Questions: what one is, and putting it to a panel."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -16,6 +16,7 @@ from blackboard.errors import Problem
 from blackboard.sessions.escalations import Ruling
 from blackboard.sessions.seating import Panel, seats_for, with_seats
 from blackboard.sessions.session import Deadline, Id, Parent, Session, count_question, seat_among
+from blackboard.sessions.work import work_of, work_row
 
 QUESTIONS = "_questions/"
 
@@ -123,7 +124,7 @@ class Question(Struct, kw_only=True):
     """Who is not waited for in the present round."""
     rounds: list[Round] = []
     """Those that have closed."""
-    mediator: str | None = None
+    mediator: Seat | None = None
     """Set while the question is with the mediator."""
     mediation: int | None = None
     """The version of the mediator's entry that belongs to this outcome."""
@@ -164,25 +165,9 @@ class _State(Struct):
     state: str
 
 
-def work_row(kind: str, seat: Seat, space: str, id: str) -> str:
-    return f"{kind}/{seat.agent}/{seat.person}/{space}/{id}"
-
-
-async def work_of(view: View, caller: Caller, kind: str, stride: int) -> AsyncIterator[tuple[str, str]]:
-    """The space and id in each of the caller's rows of one kind of work."""
-    prefix = f"{kind}/{caller.actor}/{caller.principal}/"
-    # A token for a few spaces must not pay for the work that its agent has in all the others.
-    few = caller.spaces is not None and len(caller.spaces) <= 8
-    for scope in [f"{space}/" for space in sorted(caller.spaces or ())] if few else [""]:
-        async for row in view.rows(prefix + scope, stride=stride):
-            space, _, id = row.key.removeprefix(prefix).partition("/")
-            if caller.may_enter(space):
-                yield space, id
-
-
 def may_see(caller: Caller, question: Question) -> bool:
     """A token that is limited to other prefixes still sees the questions that it asked or is asked."""
-    involved = caller.actor in (question.asked_by, question.mediator)
+    involved = caller.actor in (question.asked_by, question.mediator and question.mediator.agent)
     return caller.covers(question.key) or involved or question.seat_of(caller) is not None
 
 
@@ -285,13 +270,9 @@ async def ask(
     return question
 
 
-async def awaiting(view: View, caller: Caller, limit: int) -> list[Question]:
+async def awaiting(view: View, caller: Caller) -> list[Question]:
     """Open questions on which the caller has a seat and has not been heard in this round."""
-    questions = []
-    async for space, id in work_of(view, caller, "awaited", limit):
-        question = await view.load(space, QUESTIONS + id, Question)
-        if question and question.hearing:
-            questions.append(question)
-        if len(questions) == limit:
-            break
-    return questions
+    addresses = [(space, QUESTIONS + id) async for space, id in work_of(view, caller, "awaited")]
+    await view.prefetch(addresses)
+    questions = [await view.load(*address, Question) for address in addresses]
+    return [question for question in questions if question and question.hearing]

@@ -78,11 +78,11 @@ async def record_round(view: View, question: Question, slots: Sequence[Event]) -
 
 def worth_another(question: Question, verdict: Verdict, opinions: Sequence[Opinion]) -> bool:
     """Only if the panel disagrees, someone would reconsider, and the last round brought something new."""
-    if question.round >= question.last_round or verdict.missing or all(opinion.final for opinion in opinions):
+    if verdict.missing or all(opinion.final for opinion in opinions):
         return False
     answers = {opinion.answer for opinion in opinions} - {None}
-    disagree = bool(verdict.dissent) or (len(answers) > 1 and verdict.outcome != "decided")
-    disagree = disagree or (len(answers) > 1 and not question.numeric)
+    near_enough = question.numeric and verdict.outcome == "decided"
+    disagree = bool(verdict.dissent) or (len(answers) > 1 and not near_enough)
     positions = question.rounds[-1].positions
     return disagree and (question.round == 1 or any(p.moved or p.new_evidence for p in positions))
 

@@ -53,14 +53,15 @@ async def settle(
         slots = await end_round(tx, question, slots)
         opinions = [value_of(event, Opinion) for event in slots]
         case = case_of(question, opinions, deadline_passed or len(slots) < len(question.seats))
-        verdict = decide(rules, case)
         inputs = [Reference(event.key, event.version) for event in slots]
-        if not last and rounds.worth_another(question, verdict, opinions):
+        may_go_on = not last and question.round < question.last_round
+        if may_go_on and rounds.worth_another(question, decide(rules, case), opinions):
             question.round += 1
             seconds = min(question.seconds, tx.settings.rebuttal_seconds)
             await rounds.begin_round(tx, question, session, seconds, {o.agent for o in opinions if o.final})
             await save(tx, question, "question.round_began", inputs)
             return
+        verdict = await rulebook.decide(tx, question.space, case)
         question.case, question.verdict, question.reason = case, verdict, verdict.reason
         if reserved := _reserved_for_person(tx, question):
             question.reason = f"{reserved} {verdict.reason}"
@@ -68,7 +69,7 @@ async def settle(
         elif verdict.outcome == "decided":
             question.state, question.answer, question.decided_by = "decided", verdict.answer, "arbiter"
             await save(tx, question, "question.decided", inputs)
-        elif verdict.outcome == "mediate" and not last and await call_mediator(tx, question, session):
+        elif verdict.outcome == "mediate" and not last and await call_mediator(tx, rules, question, session):
             await save(tx, question, "question.mediating", inputs)
         else:
             await send_to_person(tx, rules, question, verdict.code, inputs)

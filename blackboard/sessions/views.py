@@ -8,8 +8,11 @@ from msgspec.structs import asdict
 from blackboard.arbiter import Answer
 from blackboard.board import Caller, View
 from blackboard.sessions import rounds
+from blackboard.sessions.conflicts import comparison
 from blackboard.sessions.escalations import Escalation
 from blackboard.sessions.evidence import Evidence
+from blackboard.sessions.grounds import Basis, refresh
+from blackboard.sessions.mediation import Recommendation, recommendation_on
 from blackboard.sessions.opinions import Opinion, filled_slots, visible
 from blackboard.sessions.questions import Question, Stale, find_question, load_questions, may_see
 from blackboard.sessions.session import Progress, Session, load_session, progress_of
@@ -22,15 +25,40 @@ class QuestionView(Question, kw_only=True):
     answered: list[str]
     awaited: list[str]
     """Who has yet to be heard in the present round."""
+    recommendation: Recommendation | None
+    basis: Basis | None
+    """Of the answer: confirmed if a person ruled."""
+    rests_on: Basis | None
+    """Inferred if any evidence given for the answer is."""
+
+
+def _rests_on(question: Question, claims: Sequence[Opinion | Recommendation]) -> Basis | None:
+    if question.state != "decided":
+        return None
+    backing = [
+        c for c in claims if c.answer is not None and (question.numeric or c.answer == question.answer)
+    ]
+    grounds = {claim.rests_on for claim in backing}
+    return "inferred" if "inferred" in grounds else "confirmed" if "confirmed" in grounds else None
 
 
 async def view_of(view: View, caller: Caller, question: Question) -> QuestionView:
     slots = await filled_slots(view, question)
+    opinions, advice = visible(caller, slots), await recommendation_on(view, question)
+    claims: list[Opinion | Recommendation] = [*opinions]
+    if advice:
+        advice.limit_to(caller)
+        claims.append(advice)
+    await refresh(view, question.space, claims)
+    basis: Basis = "confirmed" if question.decided_by == "person" else "inferred"
     return QuestionView(
         **asdict(question),
-        opinions=visible(caller, slots),
+        opinions=opinions,
         answered=[event.key.rpartition("/")[2] for event in slots],
         awaited=rounds.unheard(question, slots) if question.hearing else [],
+        recommendation=advice,
+        basis=basis if question.state == "decided" else None,
+        rests_on=_rests_on(question, claims),
     )
 
 
@@ -104,7 +132,8 @@ class EscalationView(Escalation, kw_only=True):
     opinions: list[Opinion] = []
     weights: dict[str, float] = {}
     support: dict[str, float] = {}
-    stale: Sequence[Stale] = ()
+    stale: list[Stale] = []
+    recommendation: Recommendation | None = None
 
 
 async def escalation_view(view: View, caller: Caller, escalation: Escalation) -> EscalationView:
@@ -114,6 +143,9 @@ async def escalation_view(view: View, caller: Caller, escalation: Escalation) ->
     space = escalation.space
     question = await view_of(view, caller, await find_question(view, caller, space, escalation.question))
     shown.sides, shown.opinions, shown.stale = sides_of(question), question.opinions, question.stale
+    shown.recommendation = question.recommendation
+    if question.parent and question.parent.kind == "conflict":
+        shown.subject = await comparison(view, question)
     if question.verdict:
         shown.weights, shown.support = question.verdict.weights, question.verdict.support
     if question.session:

@@ -1,28 +1,12 @@
 import asyncio
 
 from support.api import Team
+from support.sessions import convene, inbox_of, question, state_of
 
 from blackboard.board import Caller, Origin
 from blackboard.sessions.convening import NewSession, open_session
 from blackboard.sessions.questions import NewQuestion
 from blackboard.sessions.session import Parent
-
-
-def question(id, **more):
-    return {"id": id, "text": "Ship it?", "options": ["yes", "no"], **more}
-
-
-async def convene(owner, *questions, **more):
-    body = {"id": "s", "topic": "The launch", "questions": [question(id) for id in questions], **more}
-    return await owner.post("S/sessions", body)
-
-
-async def state_of(api, path):
-    return (await api.get(f"S/{path}"))["state"]
-
-
-async def inbox_of(person):
-    return (await person.get("/v1/escalations"))["escalations"]
 
 
 async def test_a_session_waits_for_its_guests_and_concludes(team):

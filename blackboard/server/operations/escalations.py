@@ -1,14 +1,18 @@
 """A person's inbox, and their rulings."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from blackboard.access.spaces import Space
 from blackboard.arbiter import Answer
-from blackboard.board import Transaction
+from blackboard.board import SYSTEM, Event, Transaction
+from blackboard.board.view import value_of
 from blackboard.board.watches import EVERY_SPACE
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature, Who
+from blackboard.server.node import Node
 from blackboard.sessions import escalations
 from blackboard.sessions.escalations import ESCALATIONS, Escalation
 from blackboard.sessions.views import EscalationView, escalation_view
@@ -59,3 +63,19 @@ async def rule(call: Call, id: str, body: NewRuling) -> Escalation:
         return escalation
 
     return await call.write(work)
+
+
+@feature.alarm("deputy")
+async def silence(node: Node, tx: Transaction, id: str, _: bytes) -> None:
+    await escalations.call_deputy(tx, id)
+
+
+@feature.trigger
+async def departures(node: Node, tx: Transaction, events: Sequence[Event]) -> None:
+    for event in events:
+        if event.type == "space.changed" and (
+            before := await tx.version(SYSTEM, event.key, event.version - 1)
+        ):
+            space = value_of(event, Space)
+            for person in sorted(set(value_of(before, Space).members) - set(space.members)):
+                await escalations.pass_on(tx, await node.rulebook.in_force(tx, space.name), space, person)

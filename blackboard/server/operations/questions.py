@@ -13,7 +13,7 @@ from blackboard.board.view import value_of
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
-from blackboard.sessions import answering, opinions, questions
+from blackboard.sessions import answering, citing, opinions, questions, staleness
 from blackboard.sessions.escalations import Escalation
 from blackboard.sessions.evidence import Evidence, check_evidence
 from blackboard.sessions.opinions import NewOpinion, Opinion, Tokens
@@ -23,8 +23,6 @@ from blackboard.sessions.settling import apply_ruling, time_up
 from blackboard.sessions.views import QuestionView, view_of
 
 feature = Feature("Questions")
-
-WORK_ITEMS = 100
 
 
 async def check_brief(call: Call, space: str, about: Sequence[Reference], context: dict[str, Any]) -> None:
@@ -108,10 +106,11 @@ async def give_opinion(call: Call, space: str, id: Id, body: NewOpinion) -> Reco
     if caller.is_agent or asked.session is None:
         opinions.check_seated(caller, asked)
     opinions.check_opinion(caller, asked, body)
-    await check_evidence(call.board, caller, space, body.evidence)
+    cited = await check_evidence(call.board, caller, space, body.evidence)
 
     async def work(tx: Transaction) -> Recorded:
-        event, question = await answering.give(tx, rulebook, await find_question(tx, caller, space, id), body)
+        question = await find_question(tx, caller, space, id)
+        event, question = await answering.give(tx, rulebook, question, body, cited)
         rules, seat = await rulebook.in_force(tx, space), question.seat_of(caller)
         notice = authority_notice(rules, question.domain, seat, veto=body.veto) if seat else None
         return Recorded(event.key, event.version, event.revision, question.state, notice)
@@ -147,6 +146,18 @@ async def ruled(node: Node, tx: Transaction, escalation: Escalation) -> None:
     await apply_ruling(tx, escalation)
 
 
+@feature.trigger
+async def evidence_changed(node: Node, tx: Transaction, events: Sequence[Event]) -> None:
+    for event in await citing.cited_changes(tx, events):
+        await staleness.after_change(tx, node.rulebook, event.space, event.key)
+
+
+@feature.alarm("recheck")
+async def recheck(node: Node, tx: Transaction, name: str, after: bytes) -> None:
+    space, _, key = name.partition("/")
+    await staleness.after_change(tx, node.rulebook, space, key, after.decode())
+
+
 _ENDINGS: dict[str, type[Question] | type[Session]] = {
     **dict.fromkeys(("question.decided", "question.ruled", "question.closed"), Question),
     **dict.fromkeys(("session.concluded", "session.expired", "session.closed"), Session),
@@ -165,16 +176,23 @@ async def tell_parents(node: Node, tx: Transaction, events: Sequence[Event]) -> 
 class QuestionWork(Question, kw_only=True):
     kind: str = "question"
     question: str
+    seat: str
+    """The name under which you sit on its panel."""
     opinions: list[Opinion]
     """In a later round, what everyone said before it."""
 
 
 @feature.work(QUESTIONS)
 async def awaited_opinions(call: Call) -> Sequence[QuestionWork]:
-    if not call.caller.may("answer"):
-        return []
     items = []
-    for question in await questions.awaiting(call.board, call.caller, WORK_ITEMS):
+    for question in await questions.awaiting(call.board, call.caller):
         said = opinions.visible(call.caller, await opinions.said_before(call.board, question))
-        items.append(QuestionWork(**msgspec.structs.asdict(question), question=question.id, opinions=said))
+        items.append(
+            QuestionWork(
+                **msgspec.structs.asdict(question),
+                question=question.id,
+                seat=call.caller.actor,
+                opinions=said,
+            )
+        )
     return items
