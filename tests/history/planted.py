@@ -1,0 +1,81 @@
+"""Bugs to plant in a real server, to show that the history check can fail. Each takes a ``setattr``."""
+
+import asyncio
+
+from blackboard.board import Board, entries
+from blackboard.board.cache import Tail
+from blackboard.board.transaction import Transaction
+from blackboard.errors import Problem
+from blackboard.server.node import Node
+from blackboard.server.operations import leases as operations
+from blackboard.server.repeats import Once
+
+
+def answer_before_the_commit(patch):
+    write = Board.write
+
+    def hasty(board, origin, work, keys=(), rows=()):
+        if origin.action != "entries.put":
+            return write(board, origin, work, keys, rows)
+        answer = asyncio.get_running_loop().create_future()
+
+        async def work_and_answer(tx):
+            result = await work(tx)
+            if not answer.done():
+                answer.set_result(result)
+            await asyncio.sleep(0.01)  # A slow disk.
+
+        def refuse(done):
+            if done.exception() and not answer.done():
+                answer.set_exception(done.exception())
+
+        write(board, origin, work_and_answer, keys, rows).add_done_callback(refuse)
+        return answer
+
+    patch(Board, "write", hasty)
+
+
+def skip_guards(patch):
+    patch(entries, "check_guard", lambda *_: None)
+
+
+def keep_half_a_refused_transaction(patch):
+    patch(Transaction, "roll_back", lambda *_: None)
+
+
+def forget_idempotency_keys(patch):
+    patch(Once, "remember", lambda *_: None)
+
+
+def drop_an_event_for_watchers(patch):
+    starting_at = Tail.starting_at
+
+    def lossy(tail, revision, limit):
+        events = starting_at(tail, revision, limit)
+        return events[1:] if len(events) > 2 else events
+
+    patch(Tail, "starting_at", lossy)
+
+
+def accept_an_ack_after_the_lease(patch):
+    end = operations._end
+
+    async def lenient(call, id, ending):
+        try:
+            return await end(call, id, ending)
+        except Problem:
+            return operations.Ended("", ending.how)
+
+    patch(operations, "_end", lenient)
+
+
+def answer_without_catching_up(patch):
+    from blackboard.store.postgres import PostgresStore
+
+    follow = PostgresStore.follow
+
+    def follow_slowly(store, appended):
+        return follow(store, lambda: asyncio.get_running_loop().call_later(0.05, appended))
+
+    patch(PostgresStore, "follow", follow_slowly)
+    patch(Node, "admit", lambda node, secret: node.gate.admit(secret))
