@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import signal
 import sys
 from typing import Literal
 
@@ -169,7 +170,13 @@ async def watch_command(
 
 async def _run_on(held: Held, command: tuple[str, ...]) -> None:
     process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE)
-    await process.communicate(bytes(held.json) + b"\n")
+    try:
+        await process.communicate(bytes(held.json) + b"\n")
+    finally:
+        # The tuple is about to go back, and two must not work on it.
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
     if process.returncode:
         raise Problem(422, "command_failed", f"{command[0]} exited with status {process.returncode}.")
 
@@ -200,6 +207,7 @@ async def take_command(
     """
     if command and shutil.which(command[0]) is None:
         raise Problem(404, "no_such_command", f"There is no command {command[0]} that can be run.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     fields, comparisons = decode(_json(template, "The template")), decode(_json(where, "--where"))
     try:
         async with client.take(fields, where=comparisons, wait=wait, lease=lease) as held:

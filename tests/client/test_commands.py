@@ -7,6 +7,7 @@ import sys
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 from click.testing import CliRunner
+from support.servers import command
 
 from blackboard.cli import main
 
@@ -98,10 +99,19 @@ async def test_the_admin_token_goes_only_to_the_server_on_its_folder(start, tmp_
 async def test_take_finishes_a_tuple_only_if_its_command_succeeds(team):
     ana, job = as_person(team.ana), '{"kind": "job"}'
     await run("put", "--tuple", '{"kind": "job", "n": 1.50}', **ana)
-    assert (await run("take", job, "--", sys.executable, "-c", "exit(9)", **ana))[0] == 1
-    assert await run("take", job, "--wait", 0, **ana) == (0, '{"kind": "job", "n": 1.50}\n', "")
+    assert (await command("take", job, "--", sys.executable, "-c", "exit(9)", **ana))[0] == 1
+    assert await command("take", job, "--wait", 0, **ana) == (0, '{"kind": "job", "n": 1.50}\n', "")
 
     await run("put", "--tuple", job, **ana)
     reader = "import json, sys; assert json.load(sys.stdin) == {'kind': 'job'}"
-    assert (await run("take", job, "--", sys.executable, "-c", reader, **ana))[0] == 0
-    assert (await run("take", job, "--wait", 0, **ana))[0] == 3
+    assert (await command("take", job, "--", sys.executable, "-c", reader, **ana))[0] == 0
+    assert (await command("take", job, "--wait", 0, **ana))[0] == 3
+
+
+async def test_a_taker_that_is_told_to_stop_ends_its_command_and_gives_the_tuple_back(team):
+    await team.ana.post("S/tuples", {"value": {"kind": "job"}})
+    stop_taker = "import os, signal, time; input(); os.kill(os.getppid(), signal.SIGTERM); time.sleep(1000)"
+    # The command holds the output pipe, so this returns only once it has ended.
+    code, _, _ = await command("take", "{}", "--", sys.executable, "-c", stop_taker, **as_person(team.ana))
+    assert code == 1
+    assert (await team.ana.post("S/tuples/read", {"template": {}}))["value"] == {"kind": "job"}
