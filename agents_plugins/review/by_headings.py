@@ -3,7 +3,6 @@
 It knows nothing of the topic's vocabulary, so it misses a topic that is dealt with in passing.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -12,7 +11,6 @@ from msgspec.structs import replace
 from agents_plugins.review.reading import Reading, Verdict, is_placeholder, is_waiver, listed, opening
 from blackboard.text import Passage, Topic, TopicFinder, terms
 
-_RUN_IN_HEADING = re.compile(r"[-*+\d. ]*\**([^\n:：.*,，]{2,30})(?:[:：](?!:)\**|\.\*\*|\*\*[:：])\s*")
 # Text on the document's own subject repeats its words. Filler under a good heading does not.
 _LEAST_SHARED = 0.25
 _ENOUGH_TO_COMPARE = 150
@@ -23,7 +21,7 @@ def check(reading: Reading, topic: Topic) -> Verdict:
     if verdicts:
         return max(verdicts, key=lambda verdict: (verdict.answer != "missing", verdict.confidence))
     if not any(section.level for section in reading.document.sections):
-        return reading.not_found(topic, 0.55, "The document has no headings.")
+        return reading.not_found(topic, 0.6, "The document has no headings.")
     return reading.not_found(
         topic, 0.6, f"No heading like {listed(topic.headings[:3] or [topic.topic], 'or')}."
     )
@@ -42,9 +40,9 @@ def _sections(reading: Reading, finder: TopicFinder) -> Iterator[tuple[str, list
     yield from bodies.items()
     prose = document.prose
     for position, passage in enumerate(prose):
-        if (label := _RUN_IN_HEADING.match(passage.text)) and finder.is_title(label[1]):
-            rest = passage.text[label.end() :]
-            yield label[1], [replace(passage, text=rest)] if rest else prose[position + 1 : position + 2]
+        if (label := passage.label) and finder.is_title(label[0]):
+            title, rest = label
+            yield title, [replace(passage, text=rest)] if rest else prose[position + 1 : position + 2]
 
 
 def _judge(reading: Reading, title: str, body: list[Passage]) -> Verdict:

@@ -38,7 +38,7 @@ def check(reading: Reading, topic: Topic) -> Verdict:
         return Verdict("covered", confidence, f"It speaks of {words}.", quotes)
     # One word alone is too often meant in another sense to be worth a reader's time.
     nearest = quotes[:1] if best.points > 1 else ()
-    return reading.not_found(topic, 0.65, f"Only a passing mention: {words}.", *nearest)
+    return reading.not_found(topic, 0.7, f"Only a passing mention: {words}.", *nearest)
 
 
 def _stretches(reading: Reading, finder: TopicFinder, titles: set[str]) -> list[Stretch]:

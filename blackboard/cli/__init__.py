@@ -12,6 +12,7 @@ from blackboard.errors import Problem
 # Command: (its module in this package, its line in --help). A module is imported only when its command
 # runs, which is what keeps --help and shell completion quick.
 COMMANDS = {
+    "review": ("review", "Review a design document."),
     "serve": ("serve", "Run the server."),
     "inbox": ("inbox", "See what waits for your ruling, and rule on it."),
     "session": ("session", "Open a session, take part in one, and steer your own."),

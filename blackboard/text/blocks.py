@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from markdown_it import MarkdownIt
-
 Kind = Literal["prose", "code", "table", "links", "comment"]
 
 
@@ -40,6 +38,8 @@ _MARKDOWN_KINDS: dict[str, Kind] = {
 
 
 def markdown_blocks(lines: list[str]) -> Iterator[Block]:
+    from markdown_it import MarkdownIt  # Every server loads this module, and few split a document.
+
     # Only the block structure is wanted, and skipping inline markup is several times quicker.
     parser = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
     body = _after_front_matter(lines)

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -19,6 +20,7 @@ _SENTENCE_END = re.compile(
     r"(?<!\be\.g)(?<!\bi\.e)(?<!\d)[.!?][)\"'*]?(?=\s)|(?<=[^\n]{4}\d)\.(?=\s)|[。！？；]"
 )
 _LINK = re.compile(r"\[[^\[\]\n]{0,300}\](?:\([^()\s]{0,500}\)|: *\S+)|https?://\S+")
+_RUN_IN_HEADING = re.compile(r"[-*+\d. ]*\**([^\n:：.*,，]{2,30})(?:[:：](?!:)\**|\.\*\*|\*\*[:：])\s*")
 _WORD = re.compile(r"[^\W\d_]")
 
 
@@ -36,6 +38,12 @@ class Passage(Struct, frozen=True):
     def last_line(self) -> int:
         return self.line + len(_LINE_END.findall(self.text))
 
+    @property
+    def label(self) -> tuple[str, str] | None:
+        """For a passage like "Security: links are signed", the label and the rest."""
+        found = _RUN_IN_HEADING.match(self.text)
+        return (found[1], self.text[found.end() :]) if found else None
+
 
 class Section(Struct):
     """A heading and its passages up to the next heading. Text before any heading has level 0."""
@@ -48,11 +56,23 @@ class Section(Struct):
 
 
 class Document:
-    def __init__(self, text: str, sections: list[Section], line_starts: list[int]) -> None:
+    """A text whose structure is worked out when it is first asked for."""
+
+    def __init__(self, text: str, format: Format = "markdown") -> None:
         self.text = text
-        self.sections = sections
-        self.passages = [passage for section in sections for passage in section.passages]
-        self._line_starts = line_starts
+        self.format = format
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(end.end() for end in _LINE_END.finditer(self.text))]
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return _sections(self.text, self.format, self._line_starts)
+
+    @cached_property
+    def passages(self) -> list[Passage]:
+        return [passage for section in self.sections for passage in section.passages]
 
     @property
     def prose(self) -> list[Passage]:
@@ -89,8 +109,11 @@ class Document:
 
 def split(text: str, format: Format = "markdown") -> Document:
     """Split ``text`` in time proportional to its length. No passage is longer than 1,200 characters."""
+    return Document(text, format)
+
+
+def _sections(text: str, format: Format, starts: list[int]) -> list[Section]:
     lines = _LINE_END.split(text.removeprefix("\ufeff"))
-    starts = [0, *(end.end() for end in _LINE_END.finditer(text))]
     bounds = [*starts, len(text)]
     blocks = (
         markdown_blocks(lines) if format == "markdown" else underlined_blocks(lines, plain=format == "text")
@@ -110,7 +133,7 @@ def split(text: str, format: Format = "markdown") -> Document:
             kind = "links" if block.kind == "prose" and _mostly_links(piece) else block.kind
             passage = Passage(piece, start, bisect_right(starts, start), kind, sections[-1].headings)
             sections[-1].passages.append(passage)
-    return Document(text, sections if sections[0].passages else sections[1:], starts)
+    return sections if sections[0].passages else sections[1:]
 
 
 def sentences(text: str) -> list[str]:

@@ -1,0 +1,196 @@
+"""The reviewers as agents. A review seats them by name, so they join no panel by themselves."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, ClassVar, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from agents_plugins.review import by_headings, by_words
+from agents_plugins.review.by_meaning import Meanings
+from agents_plugins.review.by_model import ROLES, Concern, Reviewer
+from agents_plugins.review.parts import by_relevance, within
+from agents_plugins.review.reading import Reading, Verdict
+from blackboard.agents import Agent, Evidence, Job, Opinion, Question, hookimpl
+from blackboard.client import Problem
+from blackboard.models import ModelError, default_embedder_name, open_embedder
+from blackboard.text import Document, Format, Topic
+
+T = TypeVar("T")
+Lines = list[tuple[int, int]]
+
+
+class Source(Struct):
+    text: str
+    format: Format = "markdown"
+
+
+class Brief(Struct, kw_only=True):
+    """The ``context`` of a review's question."""
+
+    review: str
+    stage: str
+    search: Topic
+    lines: Lines | None = None
+    """After an edit, all that needs reading again."""
+    read_on: bool = False
+    """Whether to read the rest, too, if those lines do not answer the question."""
+    concerns: dict[str, Lines | None] = {}
+    """Who should also raise concerns, and about which lines. None is all of them."""
+
+
+class Latest(Generic[T]):
+    """What was worked out for the last document, shared by the questions that arrive together."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._kept: tuple[Evidence, T] | None = None
+
+    async def of(self, document: Evidence, work_out: Callable[[], Awaitable[T]]) -> T:
+        async with self._lock:
+            if self._kept is None or self._kept[0] != document:
+                self._kept = document, await work_out()
+            return self._kept[1]
+
+
+class DocumentReviewer(Agent):
+    concurrency = 32
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._reading: Latest[Reading] = Latest()
+
+    async def answer(self, question: Question, job: Job) -> Opinion | None:
+        if "search" not in question.context or not question.about:
+            return Opinion.abstain("It answers only the questions of a review's checklist.")
+        source = question.about[0]
+
+        async def read() -> Reading:
+            held = (await job.board.get(source.key, version=source.version)).load(Source)
+            return await asyncio.to_thread(Reading, Document(held.text, held.format))
+
+        reading, brief = await self._reading.of(source, read), msgspec.convert(question.context, Brief)
+        try:
+            verdict, method = await self.review(question, brief, reading, job)
+        except ModelError as error:
+            verdict, method = Verdict(None, 0, f"Cannot check: {error}"), job.model_name
+        # To say that something is missing, the document is cited without a quote.
+        evidence = [Evidence(source.key, source.version, quote) for quote in verdict.quotes or [None]]
+        return Opinion(verdict.answer, verdict.confidence, verdict.rationale, evidence, model=method)
+
+    async def review(
+        self, question: Question, brief: Brief, reading: Reading, job: Job
+    ) -> tuple[Verdict, str | None]:
+        """The verdict, and the model or method behind it."""
+        raise NotImplementedError
+
+
+class Headings(DocumentReviewer):
+    """Checks a design's coverage by its outline."""
+
+    name = "coverage-headings"
+
+    async def review(
+        self, question: Question, brief: Brief, reading: Reading, job: Job
+    ) -> tuple[Verdict, str]:
+        return by_headings.check(reading, brief.search), "headings"
+
+
+class Words(DocumentReviewer):
+    """Checks a design's coverage by the words that it uses."""
+
+    name = "coverage-words"
+
+    async def review(
+        self, question: Question, brief: Brief, reading: Reading, job: Job
+    ) -> tuple[Verdict, str]:
+        return by_words.check(reading, brief.search), "words"
+
+
+class Meaning(DocumentReviewer):
+    """Checks a design's coverage by what its sections mean."""
+
+    name = "coverage-meaning"
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._meanings: Latest[Meanings | Verdict] = Latest()
+
+    async def review(
+        self, question: Question, brief: Brief, reading: Reading, job: Job
+    ) -> tuple[Verdict, str]:
+        name = default_embedder_name() or ""
+
+        async def embed() -> Meanings | Verdict:
+            try:
+                return await Meanings(reading, await open_embedder(name)).prepare()
+            except ModelError as error:
+                # Kept like a result, or every question would wait for the same download to fail.
+                return Verdict(None, 0, f"Cannot check: {error}")
+
+        meanings = await self._meanings.of(question.about[0], embed)
+        return meanings if isinstance(meanings, Verdict) else await meanings.check(brief.search), name
+
+
+# Across all roles. A server on this machine works on one prompt at a time, and those that queue behind
+# it would run into their time-out.
+_TURNS = {True: asyncio.Semaphore(2), False: asyncio.Semaphore(8)}
+
+
+class RoleReviewer(DocumentReviewer):
+    role: ClassVar[str]
+    time_limit = 3500
+
+    async def review(
+        self, question: Question, brief: Brief, reading: Reading, job: Job
+    ) -> tuple[Verdict, str | None]:
+        if not job.model_name:
+            return Verdict(None, 0, "It needs a model. Name one with --model."), None
+        model, document = await job.model("review"), reading.document
+        reviewer = Reviewer(model, self.role, document)
+        readings = [by_relevance(document.passages, brief.search)]
+        if brief.lines is not None:
+            first = within(document, brief.lines)
+            read = set(first)
+            readings = [first, [each for each in readings[0] if brief.read_on and each not in read]]
+        async with _TURNS[model.local]:
+            verdict = await reviewer.judge(question.text, brief.stage, readings)
+            # Before the opinion, so that the review cannot end while they are still to come.
+            if self.name in brief.concerns:
+                await self._raise_concerns(reviewer, document, question, brief, job)
+        return verdict, reviewer.answered_by
+
+    async def _raise_concerns(
+        self, reviewer: Reviewer, document: Document, question: Question, brief: Brief, job: Job
+    ) -> None:
+        lines, failure = brief.concerns[self.name], None
+        concerns: list[Concern] = []
+        try:
+            concerns = await reviewer.concerns(
+                document.passages if lines is None else within(document, lines)
+            )
+        except ModelError as error:
+            failure = str(error)
+        body = {"concerns": concerns, "failure": failure, "document": question.about[0].key}
+        board = job.board.using(model=reviewer.answered_by)
+        try:
+            await board.request("PUT", board.path("reviews", brief.review, "concerns"), body)
+        except Problem as problem:
+            if problem.code != "superseded":
+                raise
+
+
+def _reviewer_as(role: str) -> type[Agent]:
+    members = {
+        "name": f"{role}-reviewer",
+        "role": role,
+        "__doc__": f"Reviews a design for {role}, through a model.",
+    }
+    return type(f"{role.title()}Reviewer", (RoleReviewer,), members)
+
+
+@hookimpl
+def blackboard_agents() -> list[type[Agent]]:
+    by_meaning = [Meaning] if default_embedder_name() else []
+    return [Headings, Words, *by_meaning, *map(_reviewer_as, ROLES)]

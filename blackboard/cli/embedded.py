@@ -1,0 +1,78 @@
+"""A server for the length of one command, where none is running."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+from click.core import ParameterSource
+
+from blackboard.access.address import announced
+from blackboard.cli.options import connect
+from blackboard.client import AsyncClient
+from blackboard.errors import Problem
+
+_TRIES, _PAUSE_SECONDS = 50, 0.1
+
+
+class Reached(NamedTuple):
+    client: AsyncClient
+    embedded: bool
+    """Whether the server ends with this command."""
+
+
+def names_a_server(url: str | None) -> bool:
+    """A folder typed on the command line outranks an address in the environment."""
+    source = click.get_current_context().get_parameter_source
+    typed_folder = source("data") is ParameterSource.COMMANDLINE
+    return bool(url) and not (typed_folder and source("url") is ParameterSource.ENVIRONMENT)
+
+
+@asynccontextmanager
+async def reach(
+    url: str | None, token: str | None, data: Path, rules: str | None = None
+) -> AsyncIterator[Reached]:
+    """The server at ``url``, or the one that runs on ``data``, or else one started there, on loopback."""
+    async with AsyncExitStack() as stack:
+        reached = None if names_a_server(url) else await _on_folder(stack, url, token, data, rules)
+        reached = reached or Reached(connect(url, token, data), embedded=False)
+        if rules and not reached.embedded:
+            raise click.UsageError(
+                "--rules is for a server that this command starts, and one is running already. "
+                "Give it the file with `blackboard rules apply`."
+            )
+        async with reached.client:
+            yield reached
+
+
+async def _on_folder(
+    stack: AsyncExitStack, url: str | None, token: str | None, data: Path, rules: str | None
+) -> Reached | None:
+    from blackboard.arbiter import read_layer
+    from blackboard.server.node import Options
+    from blackboard.server.running import running
+    from blackboard.settings import read_settings
+
+    options = Options(
+        data=data,
+        port=0,
+        rules=read_layer(rules) if rules else None,
+        admin_token=os.environ.get("BLACKBOARD_ADMIN_TOKEN") or None,
+        settings=read_settings({}),
+    )
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            node = await stack.enter_async_context(running(options))
+            typed = click.get_current_context().get_parameter_source("token") is ParameterSource.COMMANDLINE
+            return Reached(AsyncClient(node.url, token if typed else node.admin_token), embedded=True)
+        except Problem as problem:
+            if problem.code != "folder_in_use" or not tries_left:
+                raise
+        if announced(data):
+            break
+        # Whoever holds the folder is still starting, or is stopping.
+        await asyncio.sleep(_PAUSE_SECONDS)
+    return None

@@ -1,0 +1,168 @@
+"""``blackboard review``."""
+
+import asyncio
+import hashlib
+import re
+import shlex
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+from msgspec import Struct
+
+from blackboard.cli.documents import read_document
+from blackboard.cli.embedded import Reached, reach
+from blackboard.cli.options import data_option, print_json, say, token_option, url_option
+from blackboard.cli.pages import show
+from blackboard.cli.review_dialogue import ask_person, follow
+from blackboard.cli.terminal import printable
+from blackboard.client import AsyncClient
+from blackboard.errors import Problem
+from blackboard.sessions.pages import counted
+from blackboard.sessions.review_page import headline, page
+from blackboard.sessions.review_report import Report
+
+EXIT_CODES = {"approved": 0, "changes_requested": 3, "waiting": 4}
+_WORKERS_SECONDS = 60
+
+
+class Flags(Struct):
+    file: Path
+    model: str | None
+    stage: str
+    rules: str | None
+    no_input: bool
+    format: str
+    id: str | None
+    fresh: bool
+    invite: tuple[str, ...]
+    space: str | None
+    data: Path
+    url: str | None
+    token: str | None
+
+
+@click.command("review")
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@click.option(
+    "--model", metavar="NAME", help="Judge with a model, as ollama:qwen3:8b. Without: check coverage."
+)
+@click.option("--stage", type=click.Choice(["draft", "final"]), default="draft", help="Final asks more.")
+@click.option("--rules", metavar="FILE", help="A rule file, laid over the shipped checklist and weights.")
+@click.option("--no-input", is_flag=True, help="Ask nothing. What needs a person waits in the inbox.")
+@click.option("--format", type=click.Choice(["text", "markdown", "html", "json"]), default="text")
+@click.option("--id", help="The review to start or continue. By default each file has its own.")
+@click.option("--fresh", is_flag=True, help="Ask everything again, and keep no ruling.")
+@click.option("--invite", metavar="NAME", multiple=True, help="Wait for this person and their agents.")
+@click.option("--space", "-s", envvar="BLACKBOARD_SPACE", help="Share it there. By default it gets its own.")
+@data_option
+@url_option
+@token_option
+def review_command(**given: Any) -> None:
+    """Review a design document: Markdown, reStructuredText, plain text, .docx or PDF.
+
+    It starts a server of its own unless one is running. Run it again to resume, or after an edit to see
+    what is resolved. Exits 0 if approved, 3 if changes are requested, 4 if it waits for a person.
+    """
+    flags = Flags(**given)
+    text, format = read_document(flags.file)
+    body = {"name": printable(flags.file.name), "text": text, "format": format}
+    body |= {name: given[name] for name in ("stage", "model", "fresh", "invite")}
+    try:
+        outcome = asyncio.run(_review(flags, body))
+    except KeyboardInterrupt:
+        say(f"\nStopped, and nothing is lost. To go on: {_resume_command(flags)}", err=True)
+        raise click.exceptions.Exit(130) from None
+    raise click.exceptions.Exit(EXIT_CODES[outcome])
+
+
+async def _review(flags: Flags, body: dict[str, Any]) -> str:
+    interactive = not flags.no_input and sys.stdin.isatty() and sys.stderr.isatty()
+    async with reach(flags.url, flags.token, flags.data, flags.rules) as reached:
+        client, me, id = await _enter(reached, flags)
+        if flags.model and reached.embedded:
+            await _try_model(client, id, flags.model)
+        await client.request("GET", client.path("plugins"), params={"wait": _WORKERS_SECONDS})
+        await client.request("POST", client.path("reviews"), body | {"id": id})
+        report = await follow(client, id)
+        if interactive:
+            report = await ask_person(client, report, me)
+        _print(report, flags, embedded=reached.embedded)
+        return report.outcome
+
+
+async def _enter(reached: Reached, flags: Flags) -> tuple[AsyncClient, str, str]:
+    """A client in the review's space, the caller's name and the review's id."""
+    if flags.invite and reached.embedded:
+        raise click.UsageError("Guests need a server that stays up. Start one with `blackboard serve` first.")
+    me = await reached.client.request("GET", "/v1/me")
+    id = flags.id or _id_for(flags.file, me["principal"])
+    # A space of its own shows the document to nobody but those who are invited to it.
+    space = flags.space or id
+    if space not in me["spaces"] and (reached.embedded or not flags.space):
+        if me["actor"] != me["principal"]:
+            raise click.UsageError("An agent's token cannot make a space. Name one with --space.")
+        await reached.client.request("POST", "/v1/spaces", {"name": space})
+    return reached.client.using(space=space), me["actor"], id
+
+
+def _id_for(file: Path, person: str) -> str:
+    """Two files of one name, or two people's copies, are different documents."""
+    digest = hashlib.sha256(repr((person, str(file.resolve()))).encode()).hexdigest()
+    stem = re.sub(r"[\W_]+", "-", file.stem.lower())[:32].strip("-")
+    return f"{stem or 'review'}-{digest[:6]}"
+
+
+async def _try_model(client: AsyncClient, id: str, name: str) -> None:
+    """A mistyped model is one line of error, and not a review in which everyone abstains."""
+    from blackboard.models import open_model
+    from blackboard.models.providers import AUTO
+
+    # Weights would be loaded twice, and a review that is resumed may need no model at all.
+    if name == AUTO or name.startswith("local:"):
+        return
+    with suppress(Problem):
+        await client.request("GET", client.path("reviews", id))
+        return
+    await open_model(name)
+
+
+def _print(report: Report, flags: Flags, *, embedded: bool) -> None:
+    if flags.format == "json":
+        print_json(report)
+    else:
+        show(page(report), flags.format)
+    # The top of a long report has scrolled away by now, so its outcome is said again.
+    closing = [f"\n{headline(report)}."]
+    if report.outcome == "waiting":
+        if report.waiting:
+            people = ", ".join(sorted({each.person for each in report.waiting}))
+            inbox = "" if embedded else f" in the inbox of {people}"
+            closing.append(f"{counted(len(report.waiting), 'question')} to answer{inbox}.")
+        closing.append(f"To resume, with all rulings kept:\n  {_resume_command(flags)}")
+    elif report.outcome == "changes_requested":
+        closing.append(f"After editing, see what is resolved:\n  {_resume_command(flags)}")
+    say(" ".join(closing), err=flags.format != "text")
+
+
+def _resume_command(flags: Flags) -> str:
+    program = Path(sys.argv[0])
+    if program.name == "__main__.py":
+        words = [sys.executable, "-m", "blackboard"]
+    else:
+        words = [program.name if shutil.which(program.name) == str(program) else _near(program)]
+    words += ["review", _near(flags.file)]
+    source = click.get_current_context().get_parameter_source
+    for name in ("model", "stage", "rules", "id", "space", "data", "url"):
+        if source(name) is ParameterSource.COMMANDLINE:
+            value = getattr(flags, name)
+            words += [f"--{name}", _near(value) if isinstance(value, Path) else value]
+    return shlex.join(words)
+
+
+def _near(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
