@@ -4,18 +4,16 @@ Needs the ``bench`` dependency group, and ``consul`` and PostgreSQL's programs o
 """
 
 import secrets
-import subprocess
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import ExitStack
 
 import msgspec
 import uvloop
 from consul import Consul
 from langgraph.store.postgres import PostgresStore
 
+from benchmarks.cluster import postgres
 from benchmarks.figures import OURS, Row, show
 from benchmarks.peers import blackboard, consul
 from blackboard.client import AsyncClient, Client
@@ -23,17 +21,6 @@ from blackboard.client import AsyncClient, Client
 CALLS = 1000
 VALUE = {"text": "x" * 245}
 TARGETS = {"LangGraph": 2.0, "python-consul": 1.0}
-
-
-@contextmanager
-def postgres() -> Iterator[str]:
-    script = Path(__file__).parents[1] / "scripts" / "postgres"
-    with tempfile.TemporaryDirectory() as folder:
-        url = subprocess.check_output([script, "start", folder], text=True).strip()
-        try:
-            yield url
-        finally:
-            subprocess.run([script, "stop", folder], check=True)
 
 
 def _rate(call: Callable[[str], object], keys: list[str]) -> float:

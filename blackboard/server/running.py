@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
-from blackboard.access.address import URL_FILE as URL_FILE
 from blackboard.access.address import announcing
 from blackboard.access.admin import ensure_admin
 from blackboard.board import Board, Transaction
