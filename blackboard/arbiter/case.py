@@ -64,3 +64,5 @@ class Verdict(Struct, frozen=True, kw_only=True):
     suggestions: tuple[str, ...] = ()
     would_change: str = ""
     rules_hash: str
+    # Set when an error target was in play: the version of what had been learnt, or 0 for nothing yet.
+    learnt_version: int | None = None

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 MAX_LENGTH = 2000
+MAX_LOOP_DEPTH = 2
 
 _EXAMPLE_VOTE = {"agent": "a", "person": "p", "answer": "yes", "confidence": 1.0, "weight": 1.0, "model": ""}
 # Every name that a condition can use, with a value of its type.
@@ -65,6 +66,8 @@ def check_condition(condition: str) -> None:
     """Raise ``ValueError``, naming the fix, for a condition that cannot work."""
     if len(condition) > MAX_LENGTH:
         raise ValueError(f"`when` is longer than {MAX_LENGTH} characters. Split it into several rules")
+    if _loop_depth(condition) > MAX_LOOP_DEPTH:
+        raise ValueError(f"`when` nests loops over {MAX_LOOP_DEPTH} deep, which is slow. Simplify it")
     known = {*EXAMPLE_FACTS, *_LOOP_VARIABLE.findall(condition)}
     for name in _compile(condition)[1]:
         if name == "risk":
@@ -85,6 +88,26 @@ def check_condition(condition: str) -> None:
             failures.append(failure)
     if len(failures) == 2:
         raise ValueError(f"`when` cannot be worked out: {failures[0]}. Write a test such as `support < 0.8`")
+
+
+def _loop_depth(condition: str) -> int:
+    code = _LOOP_VARIABLE.sub("\0", _TOKEN.sub("", condition))
+    brackets: list[str] = []
+    deepest = 0
+    for character in code:
+        if character in "(\0":
+            brackets.append(character)
+            deepest = max(deepest, brackets.count("\0"))
+        elif character == ")":
+            del brackets[-1:]
+    return deepest
+
+
+def literals_of(condition: str) -> tuple[list[str], list[float]]:
+    """The texts and the numbers that a condition mentions."""
+    quoted = (token["text"] for token in _TOKEN.finditer(condition) if token["text"])
+    texts = [text.lstrip("rR")[1:-1] for text in quoted if not text.startswith("//")]
+    return texts, [float(number) for number in re.findall(r"\d*\.?\d+(?:[eE][+-]?\d+)?", condition)]
 
 
 @lru_cache(maxsize=1024)

@@ -1,5 +1,6 @@
 """Reading YAML with the place of every value, and laying one file over another."""
 
+import difflib
 from functools import lru_cache
 from typing import Any
 
@@ -205,3 +206,10 @@ def _merge_items(kept: dict[str | None, Placed], items: list[Placed], new_first:
         else:
             added.append(overlay(None, item))
     return [*added, *kept.values()] if new_first else [*kept.values(), *added]
+
+
+def unified_diff(old: Layer, new: Layer) -> str:
+    lines = difflib.unified_diff(
+        old.text.splitlines(), new.text.splitlines(), old.name, new.name, lineterm=""
+    )
+    return "".join(line + "\n" for line in lines)

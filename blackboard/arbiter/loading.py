@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
 
 from blackboard.arbiter.layers import MAX_CHARACTERS, Layer, Place, Placed, overlay, parse, refusal_at
 from blackboard.arbiter.rules import Rules
@@ -50,10 +53,14 @@ def shipped_layer(name: str) -> Layer:
     return Layer(f"shipped {name}.yaml", text)
 
 
+def is_shipped(source: str | Path) -> bool:
+    return str(source) in (*PRESETS, "default") and not Path(source).is_file()
+
+
 def read_layer(source: str | Path) -> Layer:
     """Read the rule file at a path, or else the shipped one of that name."""
     path = Path(source)
-    if not path.is_file() and str(source) in (*PRESETS, "default"):
+    if is_shipped(source):
         return shipped_layer(str(source))
     try:
         with path.open(encoding="utf-8-sig") as file:
@@ -64,3 +71,28 @@ def read_layer(source: str | Path) -> Layer:
         shipped = ", ".join(("default", *PRESETS))
         detail = f"Cannot read the rule file {source}: {error.strerror}. Give a path, or one of: {shipped}."
         raise Problem(404, "no_rule_file", detail) from error
+
+
+class Part(Struct):
+    """One value of the rules, under its dotted path, and where it was written."""
+
+    path: str
+    value: Any
+    file: str
+    line: int
+
+
+def parts_of(layers: Iterable[Layer]) -> list[Part]:
+    return list(_parts(merge_layers(layers), ""))
+
+
+def _parts(node: Placed, path: str) -> Iterator[Part]:
+    if node.value and isinstance(node.value, dict):
+        for key, child in node.value.items():
+            if key != "id" or len(node.value) == 1:
+                yield from _parts(child, f"{path}.{key}" if path else key)
+    elif node.value and isinstance(node.value, list) and all(item.id is not None for item in node.value):
+        for item in node.value:
+            yield from _parts(item, f"{path}.{item.id}")
+    else:
+        yield Part(path, node.plain(), node.place.file, node.place.line)

@@ -60,8 +60,11 @@ class Rule(Section, frozen=True, kw_only=True):
     reason: str = ""
     thresholds: ThresholdChanges = ThresholdChanges()
     target_error: ErrorRate | None = None
+    audit_rate: Share = 0.0
 
     def __post_init__(self) -> None:
+        if self.audit_rate and self.target_error is None:
+            raise ValueError("`audit_rate` does nothing without a target_error. Add one")
         weighs = self.target_error is not None or self.thresholds != ThresholdChanges()
         if self.then != "weigh" and weighs:
             raise ValueError(
@@ -105,6 +108,10 @@ class Rules(Section, frozen=True, kw_only=True, dict=True):
         """The agents that have a domain of their own."""
         domains = self.domains.values()
         return frozenset(name for domain in domains for name in (domain.agent, *domain.voters) if name)
+
+    @cached_property
+    def learns(self) -> bool:
+        return any(rule.target_error for rule in self.rules)
 
     def domain(self, name: str | None) -> Domain:
         return self.domains.get(name or "", _UNOWNED)

@@ -47,11 +47,16 @@ def _weigh_numbers(case: Case, weights: dict[str, float], votes: list[Vote], sha
     mean = sum(number * (share / support) for number, share in zip(numbers, shares, strict=True))
     # Fifteen digits drop the noise of binary fractions: 103.5, not 103.49999999999999.
     mean = min(max(float(f"{mean:.15g}"), lowest), highest)
-    scale = case.range[1] - case.range[0] if case.range else abs(mean)
+    scale = scale_of(case, mean)
     spread = 0.0 if lowest == highest else (highest - lowest) / scale if scale else math.inf
     support = round(support, PLACES)
     bounded = round(spread, PLACES) if math.isfinite(spread) else None
     return Tally(weights, votes, mean, support, support, {}, bounded)
+
+
+def scale_of(case: Case, mean: float) -> float:
+    """What a distance between numbers is a share of."""
+    return case.range[1] - case.range[0] if case.range else abs(mean)
 
 
 def shortfall(case: Case, tally: Tally, thresholds: Thresholds) -> str | None:

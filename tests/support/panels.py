@@ -1,5 +1,7 @@
 """Short ways to write rules and cases."""
 
+import random
+
 from blackboard.arbiter import Case, Layer, Seat, Vote, load_rules
 
 
@@ -18,3 +20,30 @@ def case_of(**given):
     numeric = any(isinstance(vote.answer, int | float) for vote in votes)
     fields = {"question": "q", "numeric": numeric, "options": () if numeric else ("yes", "no"), **fields}
     return Case(panel=tuple(Seat(agent, f"{agent}'s person") for agent in given), votes=votes, **fields)
+
+
+def honest(accuracy):
+    """An agent is a function of (chance, truth, share of the questions gone by, votes so far)."""
+
+    def vote(chance, truth, when, others):
+        sure = chance.uniform(2 * accuracy - 1, 1)
+        return (truth if chance.random() < sure else opposite(truth)), round(sure, 2)
+
+    return vote
+
+
+def opposite(answer):
+    return "no" if answer == "yes" else "yes"
+
+
+def synthetic(count, seed=0, **agents):
+    """Yes-or-no cases answered by scripted agents, and their true answers. A vote may end with a model."""
+    chance, cases, truth = random.Random(seed), [], {}
+    for number in range(count):
+        name, votes = f"q{number:04}", {}
+        truth[name] = chance.choice(["yes", "no"])
+        for agent, vote in agents.items():
+            answer, confidence, *model = vote(chance, truth[name], number / count, votes)
+            votes[agent] = Vote(agent, answer, confidence, False, *model)
+        cases.append(case_of(question=name, **votes))
+    return cases, truth
