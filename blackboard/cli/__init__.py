@@ -17,6 +17,7 @@ COMMANDS = {
     "inbox": ("inbox", "See what waits for your ruling, and rule on it."),
     "session": ("session", "Open a session, take part in one, and steer your own."),
     "plugins": ("plugins", "Write, install and enable agent plugins."),
+    "rules": ("rules", "Check, test, apply and tune rule files."),
     "agents": ("agents", "Run and manage agents."),
     "get": ("entries", "Print an entry."),
     "put": ("entries", "Write an entry, or add a tuple."),

@@ -7,9 +7,11 @@ server's is the one last applied, or failing that the one that this node was sta
 import logging
 from functools import lru_cache
 
+import msgspec
 from msgspec import Struct
 
 from blackboard.arbiter import Case, Layer, Rules, Verdict, decide, load_rules
+from blackboard.arbiter.learning.learnt import Learnt
 from blackboard.board import SYSTEM, Origin, Transaction, View
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
@@ -20,6 +22,7 @@ RULES = "_rules/"
 SERVER_RULES = RULES + "server"
 SPACE_RULES = RULES + "spaces/"
 RESOLVED_RULES = RULES + "resolved/"
+LEARNT = "_learnt/"
 
 
 class Applied(Struct, frozen=True):
@@ -39,10 +42,29 @@ def rules_key(space: str | None) -> str:
     return SERVER_RULES if space is None else SPACE_RULES + space
 
 
+def learnt_key(domain: str | None) -> str:
+    """Each space learns for itself: its rulings are private, and nobody outside it can sway its decisions."""
+    return LEARNT + ("general" if domain is None else f"domains/{domain}")
+
+
+def learnt_domain(key: str) -> str | None:
+    return key.partition("/domains/")[2] or None
+
+
+@lru_cache(maxsize=64)
+def read_learnt(json: bytes) -> Learnt:
+    return msgspec.json.decode(json, type=Learnt)
+
+
 @lru_cache(maxsize=256)
-def _load(layers: tuple[Layer, ...]) -> Rules | None:
+def _load(*files: Layer | bytes | None) -> Rules | None:
+    """Applied files are given as they are stored, so that finding them in the cache needs no decoding."""
     try:
-        return load_rules(layers)
+        return load_rules(
+            file if isinstance(file, Layer) else msgspec.json.decode(file, type=Applied).layer
+            for file in files
+            if file
+        )
     except Problem as problem:
         log.warning(
             "Applied rules stay as they were, because they no longer fit what is under them: %s", problem
@@ -55,26 +77,43 @@ class Rulebook:
         self.given = given
         self._given_rules = load_rules([given] if given else [])
 
+    async def file(self, view: View, space: str | None) -> Layer | None:
+        """The space's own file, or with None the server's."""
+        applied = await view.load(SYSTEM, rules_key(space), Applied)
+        return applied.layer if applied else None if space else self.given
+
     async def layers(self, view: View, space: str | None) -> list[Layer]:
         """The files over the shipped defaults, lowest first."""
-        server = await view.load(SYSTEM, SERVER_RULES, Applied)
-        own = await view.load(SYSTEM, rules_key(space), Applied) if space else None
-        return [layer for layer in (server.layer if server else self.given, own and own.layer) if layer]
+        files = [await self.file(view, scope) for scope in ([None, space] if space else [None])]
+        return [file for file in files if file]
+
+    async def layers_with(
+        self, view: View, scope: str | None, file: Layer | None, space: str | None
+    ) -> list[Layer]:
+        """The layers of ``space`` if ``file`` took the place of the file of ``scope``."""
+        if scope:
+            files = [await self.file(view, None), file]
+        else:
+            files = [file, await self.file(view, space) if space else None]
+        return [file for file in files if file]
 
     async def in_force(self, view: View, space: str | None) -> Rules:
         """The rules of a space, or with None those of the whole server."""
-        top = (space and await view.get(SYSTEM, rules_key(space))) or await view.get(SYSTEM, SERVER_RULES)
-        if not top:
+        server = await view.get(SYSTEM, SERVER_RULES)
+        own = await view.get(SYSTEM, rules_key(space)) if space else None
+        top = own or server
+        if top is None:
             return self._given_rules
         # A file can stop fitting when a node starts with other --rules, or with newer shipped defaults.
-        rules = _load(tuple(await self.layers(view, space)))
+        rules = _load(server.value if server else self.given, own.value if own else None)
         return rules or await resolved_rules(view, value_of(top, Applied).hash)
 
     async def decide(self, tx: Transaction, space: str, case: Case) -> Verdict:
         """Decide under the space's rules, and keep on the board all that a replay will need."""
         rules = await self.in_force(tx, space)
         await keep_resolved(tx, rules)
-        return decide(rules, case)
+        learnt = await tx.get(space, learnt_key(case.domain)) if rules.learns else None
+        return decide(rules, case, read_learnt(learnt.value) if learnt and learnt.value else None)
 
 
 async def keep_resolved(tx: Transaction, rules: Rules) -> None:

@@ -1,0 +1,209 @@
+"""Checking, testing, explaining, replaying and tuning, without a server."""
+
+import jsonschema_rs
+import pytest
+from click.testing import CliRunner
+from ruamel.yaml import YAML
+from support.panels import case_of, honest, opposite, rules_from, synthetic
+
+from blackboard.arbiter import Layer, Vote, decide
+from blackboard.arbiter.checking import check, rule_file_schema
+from blackboard.arbiter.explanation import explain
+from blackboard.arbiter.loading import DEFAULTS, PRESETS, shipped_layer
+from blackboard.arbiter.past import Past
+from blackboard.arbiter.replay import Replay
+from blackboard.arbiter.tuning import tune_file
+from blackboard.cli import main
+from blackboard.errors import Problem
+
+WEIGHTS = "weights: {data: 0.5, market: 0.3, copy: 0.2}"
+
+
+def rules_command(*arguments):
+    result = CliRunner().invoke(main, ["rules", *map(str, arguments)], catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+def warnings_of(*rules):
+    checked = check(
+        [Layer("team.yaml", "domains: {security: {}}\nrules:\n" + "".join(f"- {r}\n" for r in rules))]
+    )
+    assert not checked.errors
+    return [(warning.line, warning.message) for warning in checked.warnings]
+
+
+@pytest.mark.parametrize(
+    ("rules", "says"),
+    [
+        (["{id: a, when: false}"], "can never fire"),
+        (["{id: a, when: support > 60}"], "can never fire"),
+        (["{id: a, when: \"domain == 'x' && domain == 'y'\"}"], "can never fire"),
+        (["{id: a, when: \"domain == 'securty'\"}"], "Did you mean 'security'?"),
+        (["{id: wide, when: support < 0.9}", "{id: a, when: support < 0.5}"], "`wide` takes each"),
+        (["{id: all, then: escalate}", "{id: a, then: mediate}"], "`all` takes each"),
+    ],
+)
+def test_a_rule_that_cannot_fire_is_warned_of(rules, says):
+    ((line, message),) = warnings_of(*rules)
+    assert line == 2 + len(rules) and says in message
+
+
+def test_rules_that_can_fire_are_not():
+    assert not warnings_of(
+        "{id: a, when: \"domain == 'cost' && numeric && answer > 10000\", then: escalate}",
+        "{id: b, when: \"votes.exists(v, v.agent == 'x' && v.answer == 'no' && v.confidence > 0.9)\"}",
+        '{id: c, when: "size(panel) > 100"}',
+        "{id: d, when: \"question.startsWith('sec-') && support == 0.73\"}",
+        "{id: e}",
+    )
+
+
+def test_check_lists_every_error_with_its_place(tmp_path):
+    (path := tmp_path / "team.yaml").write_text("wieghts: {a: 1}\nthresholds: {support: 2}\n")
+    code, output = rules_command("check", path)
+    assert code == 1
+    assert [line.split(": ")[0] for line in output.splitlines()] == [f"{path}:1:1", f"{path}:2:14"]
+
+
+@pytest.mark.parametrize("name", ["default", *PRESETS])
+def test_shipped_files_pass_their_cases_with_no_warning(name):
+    assert rules_command("test", name)[0] == 0
+    assert check([shipped_layer(name)]).warnings == []
+
+
+def test_a_failing_case_is_told_from_a_broken_condition(tmp_path):
+    (path := tmp_path / "team.yaml").write_text("rules: [{id: big, when: answer > 9, then: escalate}]")
+    assert "Write them in" in rules_command("test", path)[1]
+    (tmp_path / "team.tests.yaml").write_text(
+        "cases:\n"
+        "- {name: one, votes: {a: 1}, expect: {outcome: decided, answer: 1}}\n"
+        "- {name: two, votes: {a: 1}, expect: {outcome: decided, answer: 2}}\n"
+        "- {name: three, votes: {a: no}, expect: {outcome: escalated}}\n"
+    )
+    code, output = rules_command("test", path)
+    assert code == 1
+    assert "tests.yaml:3: failed: two: Got answer 1.0 and not 2.0" in output
+    assert "tests.yaml:4: error: three" in output and "1 of 3 cases passed" in output
+
+
+def test_the_schema_takes_what_the_loader_takes():
+    validator, load = jsonschema_rs.validator_for(rule_file_schema()), YAML(typ="safe").load
+    texts = [shipped_layer(name).text for name in (*DEFAULTS, *PRESETS)]
+    for text in (*texts, "extends: strict\nweights: {a: null}\nrules: [{id: any-dissent, remove: true}]"):
+        validator.validate(load(text))
+    for text in ("wieghts: {}", "weights: {a: -1}", "rules: [{then: escalate}]"):
+        assert not validator.is_valid(load(text))
+
+
+def explained(text, case):
+    rules = rules_from(text)
+    return explain(Past(case, decide(rules, case), rules))
+
+
+def test_explaining_a_choice():
+    explanation = explained(WEIGHTS, case_of(data=("yes", 0.9), market=("no", 0.6), copy=("yes", 0.5)))
+    assert explanation.arithmetic[0] == 'support for "yes" = (0.5 × 0.9 + 0.2 × 0.5) ÷ 1 = 0.55'
+    assert [(flip.change, flip.answer) for flip in explanation.flips] == [
+        ("the support threshold is 0.55 and not 0.6", "yes"),
+        ("the weight of market is 0.216 and not 0.3", "yes"),
+        ("the confidence of data is 1 and not 0.9", "yes"),
+        ('data answers "no"', "no"),
+    ]
+
+
+def test_explaining_a_number():
+    explanation = explained(WEIGHTS, case_of(data=100, market=140, copy=110))
+    assert "spread = (140 − 100) ÷ 114 = 0.3509" in explanation.arithmetic
+    assert "the answer of market is 121.7 and not 140" in [flip.change for flip in explanation.flips]
+
+
+def test_explaining_a_gate():
+    assert explained("", case_of(a="yes", risk="release")).flips == []
+    vetoed = case_of(a="yes", guard=Vote("guard", "yes", veto=True), domain="security")
+    (flip,) = explained("domains: {security: {agent: guard}}", vetoed).flips
+    assert flip.change == "guard withdraws its veto"
+
+
+def history_with(rulings, seed=0):
+    """One good agent, a poor one that is sure of itself and its copy. People rule on what is not decided."""
+
+    def loud(chance, truth, when, others):
+        return (truth if chance.random() < 0.55 else opposite(truth)), 0.85
+
+    def echo(chance, truth, when, others):
+        return others["loud"].answer, 0.85
+
+    rules, history = rules_from(), []
+    cases, truth = synthetic(1000, seed, good=honest(0.92), loud=loud, echo=echo)
+    for case in cases:
+        verdict = decide(rules, case)
+        history.append(Past(case, verdict, rules, None, None if verdict.answer else truth[case.question]))
+        if sum(past.ruling is not None for past in history) == rulings:
+            break
+    return history, cases[500:], truth
+
+
+def replayed(history, text):
+    replay, rules = Replay(), rules_from(text)
+    for past in history:
+        replay.add(past, rules)
+    return replay.report()
+
+
+@pytest.mark.parametrize("rulings", [20, 50])
+def test_few_rulings_are_enough_for_replay_to_tell_good_drafts_from_bad(rulings):
+    history, _, _ = history_with(rulings)
+    assert replayed(history, "").changed == 0
+    good, bad = replayed(history, "weights: {good: 8}"), replayed(history, "weights: {loud: 8}")
+    assert good.rulings == rulings and good.after.to_people < good.before.to_people == rulings
+    assert good.after.decisions_agree.low > bad.after.decisions_agree.high
+    assert good.changed == good.newly_decided == len(good.changes)
+
+
+def test_replaying_a_first_error_target_learns_from_the_rulings_made_by_then():
+    history, _, _ = history_with(80)
+    report = replayed(history, "rules: [{id: learn, target_error: 0.15}]")
+    assert report.changes[0].after.outcome == "escalated"
+    assert report.after.decided > 30
+
+
+@pytest.mark.parametrize("rulings", [20, 50])
+def test_few_rulings_are_enough_to_tune_and_the_proposal_holds_on_new_questions(rulings):
+    history, later, truth = history_with(rulings)
+    proposal = tune_file(rules_from(), Layer("team.yaml", ""), history, None, 0.15)
+    assert proposal.weights["good"] > proposal.weights["loud"] + proposal.weights["echo"]
+    assert proposal.proposed.leanings_agreed > proposal.current.leanings_agreed
+    assert [record.agent for record in proposal.agents if record.adds_nothing] in (["echo"], ["echo", "loud"])
+
+    tuned = rules_from(proposal.text)
+    answers = [(decide(tuned, case).answer, truth[case.question]) for case in later]
+    wrong = [answer != right for answer, right in answers if answer]
+    assert len(wrong) > 0.5 * len(later) and sum(wrong) < 0.15 * len(wrong)
+
+
+COMMENTED = """\
+# Our panel.
+weights:
+    good: 1  # the careful one
+    loud: 1
+
+rules:
+    # Money needs a person.
+    - id: 'cost'
+      when: "domain == 'cost'"
+      then: escalate
+"""
+
+
+@pytest.mark.parametrize("text", [COMMENTED, COMMENTED.replace("\n", "\r\n"), "# Nothing yet.\n"])
+def test_a_proposal_changes_only_the_lines_that_it_must(text):
+    proposal = tune_file(rules_from(text), Layer("team.yaml", text), history_with(30)[0], None, None)
+    removed = [line for line in proposal.diff.splitlines()[2:] if line.startswith("-")]
+    assert all("good" in line or "loud" in line for line in removed)
+    assert proposal.text.count("#") == text.count("#")
+    assert rules_from(proposal.text).weights.items() >= proposal.weights.items()
+
+
+def test_tuning_with_too_few_rulings_says_how_many_it_needs():
+    with pytest.raises(Problem, match=r"needs 10 rulings.*there are 3"):
+        tune_file(rules_from(), Layer("team.yaml", ""), history_with(3)[0], None, None)
