@@ -74,6 +74,11 @@ class Transaction(View):
                 if address not in self._cache:
                     self._cache[address] = found.get(address)
 
+    def never_written(self, space: str, key: str) -> None:
+        """Vouch that a key is new, as one named after a revision is. That saves a trip to the store."""
+        if (space, key) not in self._cache:
+            self._cache[space, key] = None
+
     async def latest(self, space: str, key: str) -> Event | None:
         address = space, key
         if staged := self._staged.get(address):

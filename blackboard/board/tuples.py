@@ -59,6 +59,7 @@ def next_key(tx: Transaction) -> str:
 
 async def put(tx: Transaction, space: str, value: bytes, terms: Sequence[str]) -> Event:
     standing = Standing(terms, tx.origin.caller.principal)
+    tx.never_written(space, next_key(tx))
     return await _free(tx, space, next_key(tx), value, standing, "tuple.put")
 
 
@@ -88,6 +89,7 @@ async def finish(tx: Transaction, lease: Lease, result: Raw) -> None:
     if bytes(result) != b"null":
         done = Reference(lease.key, (await _current(tx, lease.space, lease.key)).version)
         key = RESULTS + lease.key.removeprefix(TUPLES)
+        tx.never_written(lease.space, key)
         await tx.put(lease.space, key, bytes(result), type="tuple.result", details=Details(inputs=(done,)))
     await remove(tx, lease.space, lease.key, "tuple.finished")
 

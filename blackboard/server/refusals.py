@@ -31,7 +31,8 @@ class Refusals:
         record: dict[str, object] = {"status": problem.status, "code": problem.code}
         if skipped := self._skipped.pop(caller.actor, 0):
             record["unrecorded_before"] = skipped
-        if space is not None and not caller.may_enter(space):
+        # The admin may enter any space, even one whose name is too long to exist.
+        if space is not None and (len(space) > 64 or not caller.may_enter(space)):
             record["space"], space = space[:64], None
         # What a refusal names may be private, so only the refused caller's side is shown all of it.
         audience = [team_of(caller.principal)]

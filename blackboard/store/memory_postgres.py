@@ -10,7 +10,7 @@ from blackboard.errors import Problem
 from blackboard.store.base import Parameters, Record, StoreUnavailable
 from blackboard.store.connections import Connection, Pool
 from blackboard.store.memory import SHARED_SCHEMA, SHORTLIST, Indexed, MemoryIndex, Session
-from blackboard.store.postgres import Turn
+from blackboard.store.postgres_queries import Link
 
 if TYPE_CHECKING:
     from blackboard.store.memory import Vector
@@ -69,13 +69,13 @@ class PostgresMemoryIndex(MemoryIndex):
     async def writing(self) -> AsyncIterator[Session]:
         connection = await self._writer.take()
         try:
-            turn = Turn(connection, _TIMEOUT, ("", ""))
+            link = Link(connection, _TIMEOUT)
             # A commit lost to a power cut is made again from the log.
-            await turn.execute(
+            await link.execute(
                 "BEGIN; SET LOCAL synchronous_commit = off; LOCK memory_state IN EXCLUSIVE MODE"
             )
-            yield turn
-            await turn.execute("COMMIT")
+            yield link
+            await link.execute("COMMIT")
         except BaseException:
             connection.terminate()
             raise
@@ -84,7 +84,7 @@ class PostgresMemoryIndex(MemoryIndex):
 
     async def fetch(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
         return await self._readers.run(
-            lambda link: Turn(link, _TIMEOUT, ("", "")).fetch(sql, parameters), None
+            lambda connection: Link(connection, _TIMEOUT).fetch(sql, parameters), None
         )
 
     async def holding_any(self, rarity: Mapping[str, float], limit: int) -> list[int]:

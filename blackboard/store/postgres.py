@@ -1,24 +1,28 @@
 """The shared store: one PostgreSQL database, written by any number of nodes in turn."""
 
 import asyncio
-import itertools
 import logging
-import re
 import secrets
-from abc import abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import lru_cache
 from hashlib import sha256
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from msgspec.structs import astuple
 
 from blackboard.errors import Problem
-from blackboard.store.base import EVENT_COLUMNS, Lock, Parameters, Queries, Record, Store, StoreUnavailable
+from blackboard.store.base import (
+    GENESIS,
+    Lock,
+    Parameters,
+    Record,
+    Store,
+    StoreUnavailable,
+)
 from blackboard.store.connections import Connection, Pool, check_url, patiently
+from blackboard.store.postgres_queries import Connected, Link, columns
 from blackboard.store.postgres_schema import migrate
-from blackboard.store.records import Address, Event, Page, Row
+from blackboard.store.records import Event, Head, Row
 
 log = logging.getLogger(__name__)
 
@@ -35,21 +39,6 @@ _RECONNECT_SECONDS = 0.2
 _BY_INDEX = """
 SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;
 SET enable_sort = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
-"""
-
-_LATEST = f"""
-SELECT e.* FROM unnest($1::text[], $2::text[]) AS wanted (space, key), LATERAL (
-    SELECT {EVENT_COLUMNS} FROM events e WHERE space = wanted.space AND key = wanted.key AND version > 0
-    ORDER BY version DESC LIMIT 1
-) e
-"""
-
-# Selects one event past the page, to show that there is more.
-_PAGE = f"""
-SELECT {EVENT_COLUMNS} FROM (
-    SELECT *, sum(octet_length(value)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS spent
-    FROM (SELECT {EVENT_COLUMNS} FROM {{source}} LIMIT ?) e
-) e WHERE coalesce(spent, 0) < ?
 """
 
 _APPEND = """
@@ -75,95 +64,42 @@ SELECT pg_notify($28, $29) WHERE cardinality($1) > 0
 """
 
 
-@lru_cache(512)
-def _numbered(sql: str) -> str:
-    numbers = itertools.count(1)
-    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
-
-
-def _columns(records: Collection[Sequence[Any]], width: int) -> list[Sequence[Any]]:
-    return list(zip(*records, strict=True)) or [()] * width
-
-
-def _checked(parameters: Parameters) -> Parameters:
-    """PostgreSQL would answer U+0000 by failing the transaction, and with it everyone else's writes."""
-    if any(isinstance(parameter, str) and "\0" in parameter for parameter in parameters):
-        raise Problem(422, "bad_key", "A name or key cannot hold U+0000.")
-    return parameters
-
-
-class _Connected(Queries):
-    @abstractmethod
-    async def run(self, query: Callable[[Connection], Awaitable[T]]) -> T:
-        """Use the driver's connection, for what the other methods cannot say."""
-
-    async def fetch(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
-        _checked(parameters)
-        found: Sequence[Record] = await self.run(
-            lambda connection: connection.fetch(_numbered(sql), *parameters)
-        )
-        return found
-
-    async def fetch_each(self, sql: str, parameters: Collection[Parameters]) -> Sequence[Record]:
-        if not (each := list(map(_checked, parameters))):
-            return []
-        found: Sequence[Record] = await self.run(
-            lambda connection: connection.fetchmany(_numbered(sql), each)
-        )
-        return found
-
-    async def page(self, source: str, parameters: Parameters, limit: int, max_bytes: int) -> Page:
-        events: list[Event] = []
-        for record in await self.fetch(_PAGE.format(source=source), (*parameters, limit + 1, max_bytes)):
-            if len(events) == limit or max_bytes <= 0:
-                return Page(events, more=True)
-            events.append(Event(*record))
-            max_bytes -= len(record[-1] or b"")
-        return Page(events, more=False)
-
-    async def latest(self, addresses: Collection[Address]) -> list[Event]:
-        possible = [(space, key) for space, key in addresses if "\0" not in space + key]
-        return [Event(*record) for record in await self.fetch(_LATEST, _columns(possible, 2))]
-
-    async def rows(self, keys: Collection[str]) -> list[Row]:
-        found = await self.fetch(
-            "SELECT key, value, expires, due FROM side_rows WHERE key = ANY(?)",
-            ([key for key in keys if "\0" not in key],),
-        )
-        return [Row(*record) for record in found]
-
-
-class Turn(_Connected, Lock):
+class Turn(Link, Lock):
     """One transaction that holds the lock."""
 
     def __init__(self, connection: Connection, timeout: float, notice: tuple[str, str]) -> None:
-        self._connection = connection
-        self._timeout = timeout
+        super().__init__(connection, timeout)
         self._notice = notice
+        self.confirmed: Head | None = None
+        """The head, where that is known without asking."""
 
-    async def run(self, query: Callable[[Connection], Awaitable[T]]) -> T:
-        if self._connection.is_closed():
-            raise StoreUnavailable("the connection was lost")
-        return await patiently(self._connection, query(self._connection), self._timeout)
+    async def begin(self, expected: Head) -> None:
+        """Take the lock, and learn in the same trip whether the head is the expected one."""
+        # This mode keeps out other writers, and lets in readers and pg_dump.
+        status = await self.execute(
+            "BEGIN; LOCK TABLE blackboard IN EXCLUSIVE MODE; "
+            "SELECT FROM (SELECT hash FROM events ORDER BY revision DESC LIMIT 1) e "
+            f"WHERE hash = decode('{expected.hash.hex()}', 'hex')"
+        )
+        self.confirmed = expected if status == "SELECT 1" else None
 
-    async def execute(self, sql: str) -> None:
-        await self.run(lambda connection: connection.execute(sql))
-
-    async def execute_each(self, sql: str, parameters: Collection[Parameters]) -> None:
-        await self.fetch_each(sql, parameters)
+    async def head(self) -> Head:
+        return self.confirmed or await super().head()
 
     async def append(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
         """All of a commit but its end, so that one transaction can take many."""
         last = {(event.space, event.key): event for event in events if event.version}
         parameters = (
-            *_columns([astuple(event) for event in events], len(Event.__struct_fields__)),
-            *_columns([(e.space, e.key, e.revision) for e in last.values() if e.value is not None], 3),
-            *_columns([address for address, event in last.items() if event.value is None], 2),
-            *_columns([astuple(row) for row in rows.values() if row is not None], 4),
+            *columns([astuple(event) for event in events], len(Event.__struct_fields__)),
+            *columns([(e.space, e.key, e.revision) for e in last.values() if e.value is not None], 3),
+            *columns([address for address, event in last.items() if event.value is None], 2),
+            *columns([astuple(row) for row in rows.values() if row is not None], 4),
             [key for key, row in rows.items() if row is None],
             *self._notice,
         )
         await self.fetch(_APPEND, parameters)
+        if events:
+            self.confirmed = Head(events[-1].revision, events[-1].hash)
 
     async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
         # A large batch goes in parts, so that each is quick and far below the largest message.
@@ -186,7 +122,7 @@ class Turn(_Connected, Lock):
             ) from error
 
 
-class PostgresStore(_Connected, Store):
+class PostgresStore(Connected, Store):
     shared = True
 
     def __init__(self, url: str, timeout: float) -> None:
@@ -196,6 +132,7 @@ class PostgresStore(_Connected, Store):
         self._scanners = Pool(url, _SCANNERS, timeout)
         self._channel = ""
         self._name = secrets.token_hex(8)
+        self._likely_head = GENESIS
         self._pools = self._writer, self._readers, self._scanners
 
     @classmethod
@@ -219,20 +156,20 @@ class PostgresStore(_Connected, Store):
         return await self._scanners.run(query, None)
 
     async def scan(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
-        _checked(parameters)
-        found: Sequence[Record] = await self.run_long(
-            lambda connection: connection.fetch(_numbered(sql), *parameters)
-        )
-        return found
+        return await self.run_long(lambda connection: Link(connection, None).fetch(sql, parameters))
+
+    async def head(self) -> Head:
+        head = self._likely_head = await super().head()
+        return head
 
     @asynccontextmanager
     async def lock(self) -> AsyncIterator[Turn]:
         connection = await self._writer.take()
         turn = Turn(connection, self._timeout, (self._channel, self._name))
         try:
-            # This mode keeps out other writers, and lets in readers and pg_dump.
-            await turn.execute("BEGIN; LOCK TABLE blackboard IN EXCLUSIVE MODE")
+            await turn.begin(self._likely_head)
             yield turn
+            self._likely_head = turn.confirmed or self._likely_head
         finally:
             try:
                 if not connection.is_closed() and connection.is_in_transaction():
