@@ -1,6 +1,9 @@
 """The example configuration, in a real nginx with TLS in front of two nodes."""
 
 import asyncio
+import getpass
+import grp
+import os
 import re
 import shlex
 import socket
@@ -42,7 +45,8 @@ async def front(tmp_path):
         )
         servers = "".join(f"server {node.url.removeprefix('http://')};" for node in nodes)
         site = site.replace("server 127.0.0.1:8750;", servers)
-        main = f"daemon off; pid pid; events {{}} http {{ access_log off; {_TEMPORARY}\n{site}\n}}"
+        main = f"user {getpass.getuser()} {grp.getgrgid(os.getgid()).gr_name}; daemon off; "
+        main += f"pid pid; events {{}} http {{ access_log off; {_TEMPORARY}\n{site}\n}}"
         (tmp_path / "nginx.conf").write_text(main)
         started.append(
             await asyncio.create_subprocess_exec("nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr")
