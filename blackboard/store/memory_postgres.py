@@ -30,8 +30,10 @@ CREATE TABLE memory_signs (
 CREATE INDEX memory_signs_by_scope ON memory_signs (scope);
 """
 )
-# A plan made for small tables must not outlive them, and parallel workers cost more than they save.
-_PLANNING = "SET plan_cache_mode = force_custom_plan; SET max_parallel_workers_per_gather = 0;"
+# Statistics lag behind a bulk load, and until they catch up the planner would read whole tables.
+_PLANNING = """
+SET plan_cache_mode = force_custom_plan; SET enable_seqscan = off; SET max_parallel_workers_per_gather = 0;
+"""
 
 
 async def _create(connection: Connection) -> None:
