@@ -27,7 +27,7 @@ CREATE TABLE memory_vectors (id bigint PRIMARY KEY, vector vector NOT NULL);
 CREATE TABLE memory_signs (
     id bigint PRIMARY KEY, scope text COLLATE "C" NOT NULL, signs bit varying NOT NULL
 );
-CREATE INDEX memory_signs_by_scope ON memory_signs (scope);
+CREATE INDEX memory_signs_by_scope ON memory_signs (scope) INCLUDE (id, signs);
 """
 )
 # Statistics lag behind a bulk load, and until they catch up the planner would read whole tables.
