@@ -18,6 +18,7 @@ import msgspec
 from blackboard.access.hosting import Assignment, Plugin
 from blackboard.agents import pipe
 from blackboard.client.transport import DEFAULT_URL, pauses
+from blackboard.settings import Settings
 
 log = logging.getLogger(__name__)
 # What plugins print reaches any log that is set up, and stays out of the output of other commands.
@@ -163,12 +164,14 @@ class Supervised:
                 log.info("%s: %s", self.plugin.name, line if line.isprintable() else repr(line))
 
 
-async def try_loading(name: str, version: str, patience: float = 20) -> Plugin:
+async def try_loading(name: str, version: str) -> Plugin:
     """Load a plugin in a worker of its own, to learn what it holds or why it fails."""
     changed = asyncio.Event()
-    worker = Supervised(Plugin(name=name, version=version), DEFAULT_URL, patience, changed.set)
+    worker = Supervised(
+        Plugin(name=name, version=version), DEFAULT_URL, Settings().worker_patience, changed.set
+    )
     try:
-        while worker.plugin.state not in ("running", "failed"):
+        while worker.plugin.state == "starting":
             await changed.wait()
             changed.clear()
         return worker.plugin
