@@ -41,6 +41,7 @@ SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_b
 SET enable_sort = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
 """
 
+# Entries are deleted by look-up and not by a join, which might be planned as a walk of the whole table.
 _APPEND = """
 WITH appended AS (
     INSERT INTO events SELECT * FROM unnest(
@@ -52,7 +53,10 @@ WITH appended AS (
     INSERT INTO entries SELECT * FROM unnest($18::text[], $19::text[], $20::int8[])
     ON CONFLICT (space, key) DO UPDATE SET revision = excluded.revision
 ), deleted AS (
-    DELETE FROM entries WHERE (space, key) IN (SELECT * FROM unnest($21::text[], $22::text[]))
+    DELETE FROM entries WHERE ctid = ANY(ARRAY(
+        SELECT (SELECT ctid FROM entries WHERE space = gone.space AND key = gone.key)
+        FROM unnest($21::text[], $22::text[]) AS gone (space, key)
+    ))
 ), rows_set AS (
     INSERT INTO side_rows (key, value, expires, due)
     SELECT * FROM unnest($23::text[], $24::bytea[], $25::float8[], $26::float8[])
@@ -182,7 +186,7 @@ class PostgresStore(Connected, Store):
             try:
                 await self._listen(appended)
             except StoreUnavailable as error:
-                if self._readers.refusal is None:
+                if self._readers.refusal != error.cause:
                     log.error("The database is not available (%s).", error.cause)
                 for pool in self._pools:
                     pool.refuse(error.cause)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from blackboard.errors import Problem
 from blackboard.store.base import EVENT_COLUMNS, Parameters, Queries, Record, StoreUnavailable
 from blackboard.store.connections import Connection, patiently
-from blackboard.store.records import Address, Event, Page, Row
+from blackboard.store.records import Address, Event, KeyRange, Page, Row
 
 T = TypeVar("T")
 
@@ -80,6 +80,14 @@ class Connected(Queries):
     async def latest(self, addresses: Collection[Address]) -> list[Event]:
         possible = [(space, key) for space, key in addresses if "\0" not in space + key]
         return [Event(*record) for record in await self.fetch(_LATEST, columns(possible, 2))]
+
+    async def entries(self, space: str, keys: KeyRange, limit: int, max_bytes: int) -> Page:
+        # The inner LIMIT makes this a look-up for each key, whatever the planner thinks of the tables' sizes.
+        source = (
+            "entries n, LATERAL (SELECT * FROM events WHERE revision = n.revision LIMIT 1) e "
+            "WHERE n.space = ? AND n.key >= ? AND n.key < ? ORDER BY n.key"
+        )
+        return await self.page(source, (space, *keys), limit, max_bytes)
 
     async def rows(self, keys: Collection[str]) -> list[Row]:
         found = await self.fetch(

@@ -1,0 +1,29 @@
+"""Taken once, with takers on different nodes."""
+
+import asyncio
+
+
+async def test_racing_takers_on_two_nodes_get_each_tuple_once(team, near, far):
+    apis = [team.ana, team.bo.at(far.url)]
+    takes = asyncio.gather(*(apis[n % 2].post("S/tuples/take", {"wait": 60}) for n in range(20)))
+    await asyncio.gather(near.parked(10), far.parked(10))
+    await asyncio.gather(*(apis[n % 2].post("S/tuples", {"value": {"n": n}}) for n in range(20)))
+    assert sorted(taken["value"]["n"] for taken in await takes) == list(range(20))
+
+
+async def test_a_lease_outlives_its_node_and_runs_out_once(team, near, far, join):
+    await join()
+    for name in ("kept", "lapsed"):
+        await team.ana.post("S/tuples", {"value": {"name": name}})
+    kept = await team.ana.post("S/tuples/take", {"lease": 60})
+    lapsed = await team.ana.post("S/tuples/take", {"lease": 0.2})
+    await near.stop()
+
+    there = team.ana.at(far.url)
+    await there.post(f"/v1/leases/{kept['lease']}/ack", {})
+    assert (await there.post("S/tuples/take", {"wait": 20}))["key"] == lapsed["key"]
+    assert (await there.call("POST", f"/v1/leases/{lapsed['lease']}/ack", {})).refusal == (409, "lease_lost")
+    assert [event["type"] for event in await there.all_events(lapsed["key"])] == [
+        "tuple.put",
+        "tuple.returned",
+    ]
