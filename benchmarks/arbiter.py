@@ -13,7 +13,7 @@ from statistics import median
 
 from benchmarks.peers import blackboard
 from blackboard.access.spaces import create_space
-from blackboard.arbiter import Case, Layer, Rules, Seat, Vote, decide, load_rules, read_layer
+from blackboard.arbiter import Case, Rules, Seat, Vote, decide, load_rules, read_layer
 from blackboard.arbiter.learning.learnt import Learnt
 from blackboard.arbiter.simulation import Simulation, with_target
 from blackboard.board import Origin, Transaction
@@ -26,7 +26,6 @@ REPLAYED = 100_000
 OPTIONS = ("yes", "no")
 DRAFTS = {
     "weights": "weights: {agent0: 3}",
-    "two CEL rules": "extends: strict",
     "an error target": "rules: [{id: learn, target_error: 0.1}]",
 }
 
@@ -96,12 +95,18 @@ async def write_history(data: Path) -> None:
         for case, truth in cases:
             verdict, key = await node.rulebook.decide(tx, "bench", case), QUESTIONS + case.question
             question = {"id": case.question, "text": "Should we? " * 20, "case": case, "verdict": verdict}
+            await tx.put("bench", key, question | {"case": None, "verdict": None}, type="question.asked")
+            for vote in case.votes:
+                await tx.put("bench", f"_opinions/{case.question}/{vote.agent}", vote, type="opinion.given")
             await tx.put("bench", key, question, type="question.decided")
             if verdict.outcome != "decided":
                 await tx.put("bench", key, question | {"ruling": {"answer": truth}}, type="question.ruled")
 
-    async with running(Options(data=data, port=0, agents=False, rules=Layer("empty", ""))) as node:
-        origin, cases = Origin.of_server("benchmark", actor="admin"), panel_cases(REPLAYED, 5)
+    async with running(Options(data=data, port=0, agents=False)) as node:
+        # These entries hold only what a replay reads, so no other feature may be shown them.
+        node.board.triggers.clear()
+        node.board.listeners.clear()
+        origin, cases = Origin.of_server("benchmark", actor="admin"), panel_cases(REPLAYED, 3)
         await node.board.write(origin, lambda tx: create_space(tx, "bench", []))
         for _ in range(REPLAYED // 1000):
             await node.board.write(origin, partial(write, node, [next(cases) for _ in range(1000)]))

@@ -21,7 +21,7 @@ def decide(rules: Rules, case: Case, learnt: Learnt | None = None) -> Verdict:
         rule = hearing.first_rule("weigh", leading)
     except RuleFailed as failure:
         return hearing.failed(failure)
-    if rule and rule.target_error and hearing.tally.votes and not case.numeric:
+    if rule and rule.target_error and leading is not None and not case.numeric:
         learnt = learnt or Learnt()
         return replace(_by_record(hearing, rule, learnt), learnt_version=learnt.version)
     return _by_thresholds(hearing, rule)

@@ -40,7 +40,7 @@ class Past(Struct, frozen=True):
         """How the learner sees it under today's rules, or None if it teaches nothing."""
         case, hearing = self.case, Hearing(rules, self.case)
         # A ruling on a risk says what a person will allow, and not whether the panel was right.
-        if case.numeric or case.risk or not hearing.tally.votes:
+        if case.numeric or case.risk or hearing.tally.leading is None:
             return None
         rule = hearing.target_rule()
         ruling = None if self.ruling is None else str(self.ruling)

@@ -2,9 +2,10 @@
 
 import csv
 import io
-import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from statistics import median
 
@@ -94,10 +95,10 @@ def _read_truth(path: Path, spellings: dict[str, str]) -> dict[str, str]:
 def _confidence(path: Path, line: int, cell: str) -> float | None:
     if not cell:
         return None
-    if number := re.fullmatch(r"(\d*[.,]?\d+(?:[eE]-?\d+)?)\s*(%?)", cell):
-        value = float(number[1].replace(",", ".") + ("e-2" if number[2] and "e" not in cell.lower() else ""))
-        if value <= 1:
-            return value
+    with suppress(ArithmeticError):
+        value = Decimal(cell.removesuffix("%").replace(",", ".")) / (100 if cell.endswith("%") else 1)
+        if 0 <= value <= 1:
+            return float(value)
     raise _bad(path, line, f"the confidence {cell[:40]!r} is not from 0 to 1. Write 0.85 or 85%, or nothing.")
 
 

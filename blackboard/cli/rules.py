@@ -133,7 +133,10 @@ async def apply_command(client: AsyncClient, file: str, comment: str, if_version
 @click.argument("version", type=click.IntRange(0), required=False)
 @in_space
 async def revert_command(client: AsyncClient, version: int | None) -> None:
-    """Go back to a version: by default the one before, and with 0 to none."""
+    """Go back to the version before, or to VERSION.
+
+    Version 0 withdraws the applied file.
+    """
     await _change(client, "POST", "/v1/rules/revert", {"version": version})
 
 

@@ -55,15 +55,34 @@ def _progress_bar(label: str) -> Iterator[Callable[[float], None]]:
         yield lambda done: bar.update(round(done * 1000) - bar.pos)
 
 
+async def _space_of(client: AsyncClient, question: str) -> str:
+    """The one given, or else the only space of the caller's that has this question."""
+    if client.space:
+        return client.space
+    found = []
+    for space in (await client.request("GET", "/v1/me"))["spaces"]:
+        try:
+            await client.request("GET", client.using(space=space).path("questions", question))
+        except Problem as problem:
+            if problem.status != 404:
+                raise
+        else:
+            found.append(space)
+    if not found:
+        raise Problem(404, "no_such_question", f"None of your spaces has a question {question}.")
+    if found[1:]:
+        raise Problem(409, "which_space", f"{question} is in {', '.join(found)}. Pick one with --space.")
+    return str(found[0])
+
+
 @click.command("explain")
 @click.argument("question")
 @format_option
 @in_space
 async def explain_command(client: AsyncClient, question: str, format: str) -> None:
-    """Show how a question was decided, and what would have turned it."""
-    explained = await client.request(
-        "GET", client.path("questions", question, "explanation"), shape=Explanation
-    )
+    """Show how a question was decided, and what would turn it."""
+    path = client.using(space=await _space_of(client, question)).path("questions", question, "explanation")
+    explained = await client.request("GET", path, shape=Explanation)
     (print_json if format == "json" else reports.print_explanation)(explained)
 
 
@@ -137,7 +156,7 @@ async def tune_command(
 @format_option
 @in_space
 async def learning_command(client: AsyncClient, format: str) -> None:
-    """Show what the arbiter has learnt in a space, and what audits found."""
+    """Show what is learnt in a space, and what audits found."""
     learning = await client.request("GET", client.path("learning"), shape=dict[str, list[Progress]])
     if format == "json":
         print_json(learning)

@@ -196,7 +196,7 @@ def _print_records(records: list[AgentRecord]) -> None:
         say(f"... and {len(records) - _MOST_AGENTS} more, in --format json.")
     say("Rulings are mostly on hard questions, so agents do better overall than here.")
     if spare := [record.agent for record in records if record.adds_nothing]:
-        say(f"Adds nothing: {listed(spare)}. The rest of the panel foresees the rulings as well.")
+        say(f"Adds nothing so far: {listed(spare)}. The rest of the panel foresees the rulings as well.")
     elif any(record.adds_nothing is not None for record in records):
         say("No agent was found to add nothing.")
 

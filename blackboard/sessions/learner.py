@@ -53,10 +53,13 @@ class Learner:
         self._readings: dict[str, _Reading] = {}
         self._changed: dict[str, None] = {}
         self._busy = asyncio.Event()
+        self._waiting: dict[str, asyncio.Event] = {}
 
-    @property
-    def idle(self) -> bool:
-        return not self._busy.is_set()
+    async def catch_up(self, space: str) -> None:
+        """Return once all that has happened in the space is learnt from."""
+        self._changed[space] = None
+        self._busy.set()
+        await self._waiting.setdefault(space, asyncio.Event()).wait()
 
     def hear(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -74,10 +77,12 @@ class Learner:
             while self._changed:
                 space = next(iter(self._changed))
                 del self._changed[space]
+                done = self._waiting.pop(space, asyncio.Event())
                 try:
                     await self._learn(space)
                 except Exception:
                     log.exception("Learning from the rulings in %s failed", space)
+                done.set()
             self._busy.clear()
 
     async def _learn(self, space: str) -> None:

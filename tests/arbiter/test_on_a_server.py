@@ -5,11 +5,10 @@ import pytest
 from click.testing import CliRunner
 from support.api import Team
 from support.panels import honest, synthetic
-from support.servers import ADMIN_TOKEN, Server, eventually
+from support.servers import ADMIN_TOKEN, Server
 
 from blackboard.arbiter import Layer
 from blackboard.cli import main
-from blackboard.sessions.learner import Learner
 
 LAX = "# Easy going.\nthresholds: {support: 0.4}\n"
 
@@ -120,7 +119,7 @@ async def test_the_commands_for_versions(server, team, agents, tmp_path):
     assert "Ask \\u001b[2J less" in await rules_command(server, "history")
 
     await put_to(team, agents, "q", ("yes", 0.5))
-    assert "confidence of a is 0.39" in await rules_command(server, "explain", "q", "--space", "team")
+    assert "confidence of a is 0.39" in await rules_command(server, "explain", "q")
     assert "1 of 1 outcomes change. 1 more would reach a person" in await rules_command(
         server, "replay", path
     )
@@ -142,7 +141,7 @@ async def test_it_learns_from_rulings_and_every_decision_can_be_replayed(start, 
             assert hidden.refusal == (409, "audit_open")
         if question["state"] == "escalated":
             await rule_on(team, question, truth[case.question])
-        await eventually(lambda: server.node.part(Learner).idle)
+        await team.ana.get("S/learning")
         if len(codes) == 60:
             await server.restart()
 

@@ -33,6 +33,7 @@ def read(tmp_path):
         lambda text: "Panel of May,,\n\n" + text.replace("\n", ",,\n,,,\n"),
         lambda text: text.replace("question", " Question").replace(",", ", "),
         lambda text: text.replace("0.9", "90%").replace("0.55", "55 %"),
+        lambda text: text.replace("0.9", "9E-01").replace("0.55", "0.055E+01"),
         lambda text: text + text,
     ],
 )

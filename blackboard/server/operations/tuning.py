@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 
 import msgspec
 from aiohttp import web
@@ -30,6 +31,8 @@ from blackboard.sessions.questions import QUESTIONS, find_question
 from blackboard.sessions.rulebook import LEARNT, learnt_domain
 
 feature = Feature("Tuning")
+
+_CATCH_UP_SECONDS = 10
 
 
 @feature.operation("GET S/questions/{id}/explanation", "rules.explain", action="read")
@@ -154,6 +157,9 @@ class Learning(Struct):
 @feature.operation("GET S/learning", "rules.learning", action="read")
 async def learning(call: Call, space: str) -> Learning:
     """For each domain and error target: how much is decided alone, what audits found, and who is trusted."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(call.node.part(Learner).catch_up(space), _CATCH_UP_SECONDS)
+    await call.refresh()
     rules = await call.node.rulebook.in_force(call.board, space)
     events = [event async for event in call.board.entries(space, LEARNT) if call.caller.may_read(event)]
     learnt = {learnt_domain(event.key): value_of(event, Learnt) for event in events}
