@@ -96,7 +96,7 @@ class Board(Replica):
 
     async def _commit(self, batch: list[_Write]) -> None:
         async with self.store.lock() as lock:
-            if self.store.shared:
+            if self.store.shared or self.superseded.is_set():
                 await self._catch_up(lock)
             tx = Transaction(lock, self._cache, self.head, self.now, self.settings)
             await tx.prefetch([address for write in batch for address in write.keys])

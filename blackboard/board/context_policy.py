@@ -60,9 +60,16 @@ async def keep_original(tx: Transaction, shared: Event, value: bytes) -> None:
     )
 
 
+async def carry_original(tx: Transaction, old: Event, new: Event) -> None:
+    """A version that is brought back keeps its private paragraphs, for the same author."""
+    if original := await tx.get(old.space, _original_key(old)):
+        author = (original.audience or "").split()
+        await tx.put(new.space, _original_key(new), original.value, type="entry.withheld", audience=author)
+
+
 async def as_written(view: View, caller: Caller, shared: Event) -> Event:
     """The version with its private paragraphs, if the caller is their author."""
-    if caller.principal != shared.principal or WITHHELD.encode() not in (shared.value or b""):
+    if WITHHELD.encode() not in (shared.value or b""):
         return shared
     original = await view.get(shared.space, _original_key(shared))
     return replace(shared, value=original.value) if original and caller.in_audience(original) else shared

@@ -65,20 +65,25 @@ async def write_entry(
     guard: Guard,
     ttl: float | None = None,
     inputs: tuple[Reference, ...] = (),
+    file: str | None = None,
 ) -> Event:
     current = await tx.get(space, key)
     check_guard(tx.origin.caller, key, current, guard)
     details = None
-    if ttl or inputs:
-        details = Details(inputs=inputs, expires_at=moment(tx.now + ttl) if ttl else None)
+    if ttl or inputs or file:
+        details = Details(inputs=inputs, expires_at=moment(tx.now + ttl) if ttl else None, file=file)
     kind = "entry.updated" if current else "entry.created"
     shared = shared_part(value)
     event = await tx.put(space, key, shared, type=kind, details=details)
     if shared is not value:
         await keep_original(tx, event, value)
     if ttl:
-        tx.set_row(f"expiry/{space}/{key}", event.version, due=tx.now + ttl)
+        expire_at(tx, event, tx.now + ttl)
     return event
+
+
+def expire_at(tx: Transaction, event: Event, time: float) -> None:
+    tx.set_row(f"expiry/{event.space}/{event.key}", event.version, due=time)
 
 
 async def delete_entry(

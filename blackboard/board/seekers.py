@@ -15,6 +15,7 @@ from blackboard.board.templates import Fields, Template, fields_of, term
 from blackboard.board.transaction import Transaction
 from blackboard.board.tuple_index import Search
 from blackboard.board.tuples import FREED
+from blackboard.board.verifying import ERASED
 from blackboard.store import Event
 
 _FIRST_STRIDE = 4
@@ -105,12 +106,11 @@ class Seekers:
         board.listeners.append(self._hear)
 
     def _hear(self, events: Sequence[Event]) -> None:
-        for event in events if self._spaces else ():
+        for event in events if self._spaces or self._barren else ():
             if event.type in FREED and event.space in self._spaces:
                 self._spaces[event.space].offer(event)
-
-    def forget(self) -> None:
-        self._barren.clear()
+            elif event.type == ERASED:
+                self._barren.clear()
 
     @contextmanager
     def join(self, space: str, template: Template, *, takes: bool) -> Iterator[Seeker]:
@@ -145,7 +145,7 @@ class Seekers:
         async for _ in search.steps(_FIRST_STRIDE + len(promised)):
             await asyncio.sleep(0)
         if len(self._barren) >= _REMEMBERED_TEMPLATES:
-            self.forget()
+            self._barren.clear()
         self._barren[name] = search.barren
         if search.found:
             waiting.give(seeker, search.found)

@@ -29,6 +29,8 @@ class Details(Struct, kw_only=True, omit_defaults=True):
     inputs: tuple[Reference, ...] = ()
     """What the write rested on, besides the key's previous version."""
     expires_at: datetime | None = None
+    file: str | None = None
+    """The stored object, if this entry describes a file."""
     hops: int = 0
     """How many messages or triggered writes in a row led to this one."""
     chain: tuple[str, ...] = ()

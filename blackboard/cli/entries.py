@@ -37,13 +37,13 @@ def _one_line(json: Raw) -> str:
     return msgspec.json.format(bytes(json), indent=0).decode()
 
 
-def _guard(version: int | None, force: bool) -> int | Literal["*"] | None:
+def guard_of(version: int | None, force: bool) -> int | Literal["*"] | None:
     if version is not None and force:
         raise click.UsageError("Give --version or --force, not both.")
     return "*" if force else version
 
 
-def _in_flags(problem: Problem, key: str) -> Problem:
+def in_flags(problem: Problem, key: str) -> Problem:
     """The server's advice speaks of headers, and a command's user has flags."""
     if problem.status != 428:
         return problem
@@ -103,10 +103,10 @@ async def put_command(
         raise click.UsageError("Give KEY and VALUE, or --tuple JSON.")
     try:
         written = await client.put(
-            key, _text(value) if text else _json(value), version=_guard(version, force), ttl=ttl
+            key, _text(value) if text else _json(value), version=guard_of(version, force), ttl=ttl
         )
     except Problem as problem:
-        raise _in_flags(problem, key) from None
+        raise in_flags(problem, key) from None
     print_json(written) if format == "json" else say(f"Wrote {key}, version {written.version}.")
 
 
@@ -121,9 +121,9 @@ async def delete_command(
 ) -> None:
     """Delete an entry. Its history stays."""
     try:
-        written = await client.delete(key, version=_guard(version, force))
+        written = await client.delete(key, version=guard_of(version, force))
     except Problem as problem:
-        raise _in_flags(problem, key) from None
+        raise in_flags(problem, key) from None
     print_json(written) if format == "json" else say(f"Deleted {key}.")
 
 

@@ -3,7 +3,7 @@
 from blackboard.client.asynchronous import AsyncClient
 from blackboard.client.blocking import Client
 from blackboard.client.holding import Held
-from blackboard.client.shapes import Entry, Evidence, Listing, Write, Written
+from blackboard.client.shapes import Entry, Evidence, Listing, StoredFile, Write, Written
 from blackboard.client.transport import DEFAULT_URL, segment
 from blackboard.client.values import decode, encode
 from blackboard.errors import Problem
@@ -17,6 +17,7 @@ __all__ = [
     "Held",
     "Listing",
     "Problem",
+    "StoredFile",
     "Write",
     "Written",
     "decode",

@@ -5,27 +5,22 @@ import inspect
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import asdict
 
-from blackboard.client.caller import Caller
+from blackboard.client.files import Files
 from blackboard.client.holding import Held, holding
-from blackboard.client.shapes import Entry, Events, Evidence, Listing, Tuple, Write, Written
-from blackboard.client.transport import TRY_AGAIN, pauses
+from blackboard.client.shapes import Entry, Events, Evidence, Guard, Listing, Tuple, Write, Written, if_match
+from blackboard.client.transport import TRY_AGAIN, pauses, segment
 from blackboard.client.values import decode, encode
 from blackboard.errors import Problem
 
-Guard = int | Literal["*"]
 Json = dict[str, Any]
 Fields = Mapping[str, object]
 
 POLL_SECONDS = 25.0
 """One long-poll's wait: short enough for the idle limits of proxies."""
-
-
-def _if_match(version: Guard | None) -> dict[str, str]:
-    return {"If-Match": "*" if version == "*" else f'"{version}"'} if version is not None else {}
 
 
 def _polls(wait: float | None) -> Iterable[float]:
@@ -37,7 +32,7 @@ def _polls(wait: float | None) -> Iterable[float]:
             return
 
 
-class AsyncClient(Caller):
+class AsyncClient(Files):
     # Entries
 
     async def get(self, key: str, *, version: int | None = None) -> Entry:
@@ -59,13 +54,11 @@ class AsyncClient(Caller):
         """Create the key, or replace the ``version`` named. ``"*"`` overwrites whatever is there."""
         params = None if ttl is None else {"ttl": ttl}
         path = self.path("entries", key)
-        return await self.request(
-            "PUT", path, value, params=params, headers=_if_match(version), shape=Written
-        )
+        return await self.request("PUT", path, value, params=params, headers=if_match(version), shape=Written)
 
     async def delete(self, key: str, *, version: Guard | None) -> Written:
         return await self.request(
-            "DELETE", self.path("entries", key), headers=_if_match(version), shape=Written
+            "DELETE", self.path("entries", key), headers=if_match(version), shape=Written
         )
 
     async def update(self, key: str, change: Callable[[Any], object], *, default: object = None) -> Written:
@@ -103,6 +96,16 @@ class AsyncClient(Caller):
         """Write all or nothing, provided that each key in ``checks`` is at that version."""
         body = {"writes": writes, "checks": [{"key": k, "version": v} for k, v in (checks or {}).items()]}
         return await self.request("POST", self.path("txn"), body, shape=Json)
+
+    async def confirm(self, key: str, *, version: int) -> Json:
+        """Confirm a version, as a person, so that no rollback undoes it."""
+        body = {"key": key, "version": version}
+        return await self.request("POST", self.path("confirmations"), body, shape=Json)
+
+    async def rollback(self, trace_id: str, *, dry_run: bool = False) -> Json:
+        """Undo a trace's unconfirmed writes. The answer lists ``undone``, ``kept`` and ``citing``."""
+        path = f"/v1/traces/{segment(trace_id)}/rollback"
+        return await self.request("POST", path, {"dry_run": dry_run}, shape=Json)
 
     # Watching
 

@@ -1,13 +1,18 @@
 """What the server's answers look like in Python."""
 
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 
 from blackboard.client.values import decode
 
 T = TypeVar("T")
+Guard = int | Literal["*"]
+
+
+def if_match(version: Guard | None) -> dict[str, str]:
+    return {"If-Match": "*" if version == "*" else f'"{version}"'} if version is not None else {}
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):
@@ -59,6 +64,14 @@ class Written(Struct):
     key: str
     version: int
     revision: int
+
+
+class StoredFile(Written):
+    size: int
+    sha256: str
+
+    def cite(self) -> Evidence:
+        return Evidence(self.key, self.version)
 
 
 class Write(Struct, omit_defaults=True):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from aiohttp import web
 from msgspec import Meta, Struct
@@ -30,6 +32,11 @@ Limit = Annotated[int, Meta(ge=1, le=10_000, description="The most to return in 
 
 class Body(Struct, forbid_unknown_fields=True):
     """A request's body. A misspelt field is refused: ignoring it could drop a guard or a risk."""
+
+
+async def _quietly(task: Awaitable[object]) -> None:
+    with suppress(Problem, ConnectionError):
+        await task
 
 
 class Call:
@@ -79,7 +86,43 @@ class Call:
 
     async def show(self, events: Iterable[Event]) -> list[Entry]:
         """The way by which entries and events reach a caller."""
-        return [as_entry(event) for event in events if self.caller.may_read(event)]
+        shown = [event for event in events if self.caller.may_read(event)]
+        if self.caller.is_agent:
+            if self.node.reads.backed_up:
+                await self.node.reads.flush()
+            self.node.reads.notice(self.origin, shown)
+        return [as_entry(event) for event in shown]
+
+    @property
+    def http(self) -> web.BaseRequest:
+        if self.request is None:
+            raise Problem(400, "http_only", "This operation streams, so it needs plain HTTP.")
+        return self.request
+
+    async def stream(
+        self, chunks: AsyncIterator[bytes], headers: Mapping[str, str], status: int = 200
+    ) -> web.StreamResponse:
+        """Answer at the caller's pace. A failure midway breaks the connection, so no part passes for all."""
+        request, response = self.http, web.StreamResponse(status=status, headers=headers)
+        first = await anext(chunks, b"")
+        await response.prepare(request)
+        try:
+            await response.write(first)
+            async for chunk in chunks:
+                await self.refresh()
+                await response.write(chunk)
+        except Exception as error:
+            if request.transport:
+                request.transport.abort()
+            if not isinstance(error, Problem | ConnectionError):
+                raise
+        return response
+
+    async def see_through(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await what must not stop halfway: it goes on even if the caller leaves."""
+        task = asyncio.ensure_future(work)
+        self.node.spawn(_quietly(task))
+        return await asyncio.shield(task)
 
     async def refresh(self) -> None:
         """After any wait: the token may have been revoked or narrowed, or have run out."""

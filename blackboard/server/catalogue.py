@@ -21,12 +21,14 @@ from aiohttp import web
 
 from blackboard.access.spaces import not_a_member, require_space
 from blackboard.access.tokens import Action
-from blackboard.board import Event, Transaction
+from blackboard.board import Event, Reference, Transaction
 from blackboard.board.leases import Ending, Lease
+from blackboard.board.rollback import Change
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Escalation
 from blackboard.sessions.questions import Question
 from blackboard.sessions.session import Session
+from blackboard.store import Address
 
 if TYPE_CHECKING:
     from blackboard.server.call import Call
@@ -40,6 +42,10 @@ Trigger = Callable[["Node", Transaction, Sequence[Event]], Awaitable[None]]
 LeaseEnd = Callable[["Node", Transaction, Lease, Ending], Awaitable[None]]
 Ruled = Callable[["Node", Transaction, Escalation], Awaitable[None]]
 Ended = Callable[["Node", Transaction, str, Question | Session], Awaitable[None]]
+Undo = Callable[["Node", Transaction, Change], Awaitable[str | None]]
+Undone = Callable[["Node", Transaction, str, Sequence[Reference]], Awaitable[None]]
+Erasing = Callable[["Node", Transaction, Sequence[Event]], Awaitable[None]]
+Erased = Callable[["Node", Sequence[Address]], Awaitable[None]]
 WorkSource = Callable[["Call"], Awaitable[Sequence[Any]]]
 Service = Callable[["Node"], AbstractAsyncContextManager[None]]
 Route = Callable[["Node", web.BaseRequest, dict[str, str]], Awaitable[web.StreamResponse]]
@@ -151,6 +157,10 @@ class Feature:
         self.endings: dict[str, Ended] = {}
         self.work_sources: dict[str, WorkSource] = {}
         self.work_events: dict[str, str] = {}
+        self.undos: dict[str, Undo] = {}
+        self.after_undos: list[Undone] = []
+        self.erasures: list[Erasing] = []
+        self.after_erasures: list[Erased] = []
         self.triggers: list[Trigger] = []
         self.services: list[Service] = []
 
@@ -213,6 +223,28 @@ class Feature:
         if only:
             self.work_events[prefix] = only
         return _filed(self.work_sources, prefix)
+
+    def undo(self, prefix: str) -> Callable[[Undo], Undo]:
+        """Let rollback restore the server's own keys under ``prefix``.
+
+        It runs just before, in the same transaction. It tidies the feature's rows, or says why the key stays.
+        """
+        return _filed(self.undos, prefix)
+
+    def undone(self, hook: Undone) -> Undone:
+        """Run in a rollback's transaction. Given the space, and the versions that were undone."""
+        self.after_undos.append(hook)
+        return hook
+
+    def erasing(self, hook: Erasing) -> Erasing:
+        """Run in the transaction that takes a secret out of stored events. Given them without it."""
+        self.erasures.append(hook)
+        return hook
+
+    def erased(self, hook: Erased) -> Erased:
+        """Run after that commit, on the erasing node, for an index outside the store. Given the keys."""
+        self.after_erasures.append(hook)
+        return hook
 
     def trigger(self, trigger: Trigger) -> Trigger:
         """Run on every batch's events before they commit. Every write pays for it, so it must be cheap."""

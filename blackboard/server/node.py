@@ -14,9 +14,11 @@ from blackboard.access.gate import Gate
 from blackboard.arbiter import Layer
 from blackboard.board import Board, Caller, Origin
 from blackboard.board.callers import new_trace_id
+from blackboard.board.schemas import Schemas
 from blackboard.errors import Problem
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Operation, load_catalogue
+from blackboard.server.reads import Reads
 from blackboard.server.refusals import Refusals
 from blackboard.sessions.rulebook import Rulebook
 from blackboard.settings import Settings
@@ -52,6 +54,8 @@ class Node:
         self.rulebook = rulebook
         self.gate = Gate(board)
         self.refusals = Refusals(board)
+        self.reads = Reads(board)
+        self.schemas = Schemas(board)
         self.catalogue = load_catalogue()
         self.stopping = asyncio.Event()
         self._parts: dict[type, object] = {}
@@ -90,7 +94,7 @@ class Node:
 
     async def admit(self, secret: str) -> Caller:
         """Start a request: from here on, all that any node has acknowledged can be read."""
-        if self.board.store.shared:
+        if self.board.store.shared or self.board.superseded.is_set():
             await self.board.sync()
         return await self.gate.admit(secret)
 

@@ -34,8 +34,8 @@ _HEADERS = {
 def _json_answer(operation: Operation) -> Any:
     """The answer's type, less the None that stands for 204. None if it is never JSON."""
     answer = operation.answer_type
-    if NoneType in get_args(answer):
-        (answer,) = set(get_args(answer)) - {NoneType}
+    if (others := {NoneType, web.StreamResponse}).intersection(get_args(answer)):
+        (answer,) = set(get_args(answer)) - others
     streams = isinstance(answer, type) and issubclass(answer, web.StreamResponse)
     return None if streams or answer is NoneType else answer
 

@@ -31,8 +31,13 @@ class Once:
         self.row = (
             f"{ROWS}{caller.principal}/{caller.actor}/{sha256(key.encode(errors='replace')).hexdigest()}"
         )
-        self._fingerprint = sha256(request).hexdigest()
+        # The key is not stored, so it salts the fingerprint: no guess at a request can be tried against that.
+        self._fingerprint = sha256(key.encode(errors="replace") + request).hexdigest()
         self._secret = secret
+
+    def cover(self, more: bytes) -> None:
+        """Count this as part of the request, as the digest of a body that was streamed."""
+        self._fingerprint = sha256(self._fingerprint.encode() + more).hexdigest()
 
     async def check(self, view: View) -> None:
         row = await view.row(self.row)

@@ -35,6 +35,11 @@ def _strings(json: bytes) -> list[str]:
     return msgspec.json.decode(b"[" + texts + b"]", type=list[str])
 
 
+def forget_texts() -> None:
+    """After an erasure."""
+    _strings.cache_clear()
+
+
 def holds_quote(event: Event, quote: str) -> bool:
     return event.value is not None and any(quote in text for text in _strings(event.value))
 

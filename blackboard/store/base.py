@@ -30,6 +30,15 @@ class StoreUnavailable(Problem):
         self.cause = cause
 
 
+def not_scrubbed() -> Problem:
+    return Problem(
+        503,
+        "not_scrubbed",
+        "The secret is erased, but old copies may lie in the database's files, which a backup or a long "
+        "query is using. Erase it again when that has ended.",
+    )
+
+
 def check_format(found: int) -> None:
     if found != FORMAT_VERSION:
         raise Problem(
@@ -136,6 +145,14 @@ class Lock(Queries):
         """Run a statement once for each set of parameters, as part of the coming commit."""
 
     @abstractmethod
+    async def append(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
+        """All of a commit but its end, so that one transaction can take many."""
+
+    @abstractmethod
+    async def clear(self) -> None:
+        """Remove every event and row, as part of the coming commit."""
+
+    @abstractmethod
     async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
         """Append the events and set or drop the rows, all or nothing. Return once that is durable."""
 
@@ -151,6 +168,14 @@ class Store(Queries):
     @abstractmethod
     async def scan(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
         """Run a query that may take long, without holding up anything else."""
+
+    @abstractmethod
+    def snapshot(self) -> AbstractAsyncContextManager[Queries]:
+        """Reads that all see one moment, may take long, and hold up no write."""
+
+    @abstractmethod
+    async def scrub(self) -> None:
+        """Write the tables anew, so that their files keep nothing that was changed or removed."""
 
     @abstractmethod
     async def follow(self, appended: Callable[[], object]) -> None:

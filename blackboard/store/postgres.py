@@ -15,9 +15,11 @@ from blackboard.store.base import (
     GENESIS,
     Lock,
     Parameters,
+    Queries,
     Record,
     Store,
     StoreUnavailable,
+    not_scrubbed,
 )
 from blackboard.store.connections import Connection, Pool, check_url, patiently
 from blackboard.store.postgres_queries import Connected, Link, columns
@@ -30,6 +32,7 @@ T = TypeVar("T")
 
 _READERS = 6
 _SCANNERS = 2
+_SNAPSHOT_SECONDS = 600
 _PART_BYTES = 8 << 20
 _HEARTBEAT_SECONDS = 1.0
 _RECONNECT_SECONDS = 0.2
@@ -91,7 +94,6 @@ class Turn(Link, Lock):
         return self.confirmed or await super().head()
 
     async def append(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
-        """All of a commit but its end, so that one transaction can take many."""
         last = {(event.space, event.key): event for event in events if event.version}
         parameters = (
             *columns([astuple(event) for event in events], len(Event.__struct_fields__)),
@@ -104,6 +106,10 @@ class Turn(Link, Lock):
         await self.fetch(_APPEND, parameters)
         if events:
             self.confirmed = Head(events[-1].revision, events[-1].hash)
+
+    async def clear(self) -> None:
+        await self.execute("TRUNCATE events, entries, side_rows")
+        self.confirmed = None
 
     async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
         # A large batch goes in parts, so that each is quick and far below the largest message.
@@ -180,6 +186,32 @@ class PostgresStore(Connected, Store):
                     await turn.execute("ROLLBACK")
             finally:
                 self._writer.give_back(connection)
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[Queries]:
+        connection = await self._scanners.connect()
+        try:
+            turn = Link(connection, _SNAPSHOT_SECONDS)
+            await turn.execute(
+                f"SET idle_in_transaction_session_timeout = '{_SNAPSHOT_SECONDS}s'; "
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+            )
+            await turn.head()
+            yield turn
+        finally:
+            connection.terminate()
+
+    async def scrub(self) -> None:
+        connection = await self._scanners.connect()
+        try:
+            # While it waits for a table everyone else waits behind it. The planner's samples hold values too.
+            await patiently(connection, connection.execute("SET lock_timeout = '2s'"), self._timeout)
+            await patiently(connection, connection.execute("VACUUM (FULL, ANALYZE) events, side_rows"), None)
+        except StoreUnavailable as error:
+            log.error("The tables could not be written anew (%s).", error.cause)
+            raise not_scrubbed() from error
+        finally:
+            connection.terminate()
 
     async def follow(self, appended: Callable[[], object]) -> None:
         while True:

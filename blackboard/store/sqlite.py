@@ -23,6 +23,7 @@ from blackboard.store.base import (
     Store,
     StoreUnavailable,
     check_format,
+    not_scrubbed,
 )
 from blackboard.store.records import Event, Page, Row
 
@@ -114,6 +115,20 @@ class _Connected(Queries):
         return _page(self.connection, source, parameters, limit, max_bytes)
 
 
+class _Snapshot(Queries):
+    def __init__(self, connection: apsw.Connection) -> None:
+        self._connection = connection
+
+    async def fetch(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
+        return await asyncio.to_thread(_select, self._connection, sql, parameters)
+
+    async def fetch_each(self, sql: str, parameters: Collection[Parameters]) -> Sequence[Record]:
+        return [record for each in parameters for record in await self.fetch(sql, each)]
+
+    async def page(self, source: str, parameters: Parameters, limit: int, max_bytes: int) -> Page:
+        return await asyncio.to_thread(_page, self._connection, source, parameters, limit, max_bytes)
+
+
 class _Writer(_Connected, Lock):
     def __init__(self, path: Path) -> None:
         self.connection = _connect(path)
@@ -125,11 +140,20 @@ class _Writer(_Connected, Lock):
         if parameters:
             await self.fetch_each(sql, parameters)
 
-    async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
+    async def append(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
         await self.execute_each(_APPEND, [astuple(event) for event in events])
         await self.execute_each(_SET_ROW, [astuple(row) for row in rows.values() if row is not None])
         await self.execute_each(_DROP_ROW, [(key,) for key, row in rows.items() if row is None])
-        await asyncio.get_running_loop().run_in_executor(self.thread, _select, self.connection, "COMMIT", ())
+
+    def run_slow(self, sql: str) -> asyncio.Future[Sequence[Record]]:
+        return asyncio.get_running_loop().run_in_executor(self.thread, _select, self.connection, sql, ())
+
+    async def clear(self) -> None:
+        await self.run_slow("DELETE FROM events; DELETE FROM entries; DELETE FROM side_rows")
+
+    async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
+        await self.append(events, rows)
+        await self.run_slow("COMMIT")
 
 
 class SqliteStore(_Connected, Store):
@@ -159,6 +183,7 @@ class SqliteStore(_Connected, Store):
             raise Problem(
                 500, "store_damaged", f"Cannot open {self.path}: {error}. If it is damaged, restore a backup."
             ) from error
+        self._turn = asyncio.Lock()
         self._scanners = ThreadPoolExecutor(2, "scan")
         self._scanning = threading.local()
         self._scan_connections: list[apsw.Connection] = []
@@ -173,12 +198,30 @@ class SqliteStore(_Connected, Store):
 
     @asynccontextmanager
     async def lock(self) -> AsyncIterator[Lock]:
-        await self._writer.fetch("BEGIN IMMEDIATE")
+        async with self._turn:
+            await self._writer.fetch("BEGIN IMMEDIATE")
+            try:
+                yield self._writer
+            finally:
+                if self._writer.connection.in_transaction:
+                    await self._writer.fetch("ROLLBACK")
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[Queries]:
+        connection = _connect(self.path)
         try:
-            yield self._writer
+            _select(connection, "BEGIN; SELECT max(revision) FROM events", ())
+            yield _Snapshot(connection)
         finally:
-            if self._writer.connection.in_transaction:
-                await self._writer.fetch("ROLLBACK")
+            connection.interrupt()
+            await asyncio.to_thread(connection.close, True)
+
+    async def scrub(self) -> None:
+        async with self._turn:
+            await self._writer.run_slow("VACUUM")
+            ((busy, *_),) = await self._writer.run_slow("PRAGMA wal_checkpoint(TRUNCATE)")
+        if busy:
+            raise not_scrubbed()
 
     async def in_thread(self, work: Callable[[apsw.Connection], T]) -> T:
         """Run long reading on a connection of its own, away from the event loop."""

@@ -32,7 +32,7 @@ IfMatch = Annotated[str, Meta(description='The version to replace, as "3", or * 
 _ETAG = re.compile(r'"([0-9]{1,15})"|([0-9]{1,15})')
 
 
-def _guard(if_match: str | None) -> Guard:
+def guard_of(if_match: str | None) -> Guard:
     if if_match is None:
         return None
     if if_match == ANY_VERSION:
@@ -71,9 +71,10 @@ async def put_entry(
 
     The body is the value. With `ttl`, this version is deleted after that many seconds.
     """
-    value, guard = bytes(body), _guard(if_match)
+    value, guard = bytes(body), guard_of(if_match)
     check_writable(call.caller, key, call.node.settings)
     check_value(value, call.node.settings)
+    await call.node.schemas.check(space, {key: value})
 
     async def work(tx: Transaction) -> Written:
         return _written(await write_entry(tx, space, key, value, guard, ttl))
@@ -97,7 +98,7 @@ async def get_entry(call: Call, space: str, key: str, version: Version | None = 
 @feature.operation("DELETE S/entries/{key*}", "entries.delete", action="write")
 async def remove_entry(call: Call, space: str, key: str, if_match: IfMatch | None = None) -> Written:
     """Delete the version that If-Match names. Its history stays."""
-    guard = _guard(if_match)
+    guard = guard_of(if_match)
     check_writable(call.caller, key, call.node.settings)
 
     async def work(tx: Transaction) -> Written:
@@ -227,6 +228,7 @@ async def transact(call: Call, space: str, body: Txn) -> Committed:
         if write.delete == bool(value):
             raise Problem(422, "invalid_request", f"Give {write.key} either a value or delete: true.")
         check_value(value, settings)
+    await call.node.schemas.check(space, values)
     checked = {check.key: check.version for check in body.checks}
     inputs = tuple(check for check in body.checks if check.key not in values)
 

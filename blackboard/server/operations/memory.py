@@ -1,7 +1,7 @@
 """Remembering, searching, correcting, promoting and forgetting."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from functools import partial
 from typing import Annotated, Any
 
@@ -12,9 +12,11 @@ from blackboard.access.people import find_agent
 from blackboard.access.sensitivity import is_sensitive
 from blackboard.access.spaces import not_a_member
 from blackboard.board import Event, Transaction
+from blackboard.board.confirming import RESTORED
 from blackboard.board.context_policy import shared_text
 from blackboard.board.entries import check_covered
 from blackboard.board.limits import check_value
+from blackboard.board.rollback import Change
 from blackboard.board.shapes import Version
 from blackboard.board.view import value_of
 from blackboard.memory import documents, items, promotion
@@ -29,6 +31,7 @@ from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
 from blackboard.sessions.evidence import Citations, check_evidence, references
+from blackboard.store import Address
 from blackboard.store.memory_opening import open_memory_index
 from blackboard.text import Format
 
@@ -217,3 +220,19 @@ async def forget(call: Call, space: str, id: ItemId) -> None:
     """Forget an item. It leaves the index, and stays in the history of those who could read it."""
     check_covered(call.caller, MEMORY + id, call.node.settings)
     await call.write(lambda tx: items.forget(tx, space, id))
+
+
+@feature.undo(MEMORY)
+async def may_undo(node: Node, tx: Transaction, change: Change) -> str | None:
+    current = change.current
+    if current.key.startswith(MEMORY + items.RULING_IDS):
+        return "It records a ruling."
+    if current.type not in ("memory.added", "memory.corrected", "memory.forgotten", RESTORED):
+        return "It has been confirmed or promoted."
+    return None
+
+
+@feature.erased
+async def index_again(node: Node, addresses: Sequence[Address]) -> None:
+    if held := [address for address in addresses if address[1].startswith(MEMORY)]:
+        await node.part(Memory).indexer.reread(held)

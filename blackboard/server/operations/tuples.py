@@ -1,7 +1,7 @@
 """Putting, reading and taking tuples."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 from blackboard.board import Entry, Event, Origin, Transaction, leases, tuple_index, tuples
 from blackboard.board.leases import Ending, Lease
 from blackboard.board.limits import check_value
+from blackboard.board.rollback import Change
 from blackboard.board.seekers import Seeker, Seekers
 from blackboard.board.templates import Template, fields_of, terms
 from blackboard.board.tuple_index import TUPLES
@@ -213,3 +214,23 @@ async def retry_or_discard(node: Node, tx: Transaction, escalation: Escalation) 
         await tuples.retry(tx, escalation.space, escalation.question)
     else:
         await tuples.remove(tx, escalation.space, escalation.question, "tuple.discarded")
+
+
+@feature.undo(TUPLES)
+async def withdraw(node: Node, tx: Transaction, change: Change) -> str | None:
+    if (
+        change.target
+        or change.current.type not in tuples.FREED
+        or not await tuples.withhold(tx, change.current)
+    ):
+        return "Only a tuple that was put in the trace, and is still free, is withdrawn."
+    tx.drop_row(tuples.standing_row(change.current.space, change.current.key))
+    return None
+
+
+@feature.erasing
+async def reindex(node: Node, tx: Transaction, events: Sequence[Event]) -> None:
+    for event in events:
+        current = await tx.get(event.space, event.key) if event.key.startswith(TUPLES) else None
+        if current and current.revision == event.revision:
+            await tuples.reindex(tx, event, terms(fields_of(event.value or b"")))

@@ -1,0 +1,173 @@
+"""Reading the audit, checking the log, and erasing a secret."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Literal
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from blackboard.board import SYSTEM, Event, Transaction, audit
+from blackboard.board.audit import Filters, Record
+from blackboard.board.erasing import UNSETTLED, Eraser, Erasure
+from blackboard.board.redacting import MARK
+from blackboard.board.shapes import Version
+from blackboard.board.verifying import ERASED, Verification, parse_head, verify
+from blackboard.errors import Problem
+from blackboard.server.call import Body, Call, Limit
+from blackboard.server.catalogue import Feature, Who
+from blackboard.server.node import Node
+from blackboard.server.operations.files import Storage
+from blackboard.sessions.evidence import forget_texts
+from blackboard.store.audit import at_revisions
+
+feature = Feature("Audit")
+
+Text = Annotated[str, Meta(max_length=2000, pattern=r"^[^\x00]*$")]
+
+
+@feature.service
+async def keep_account(node: Node) -> AsyncIterator[None]:
+    def forget_erased(events: Sequence[Event]) -> None:
+        if any(event.type == ERASED for event in events):
+            node.board.forget()
+            forget_texts()
+
+    node.board.listeners.append(forget_erased)
+    node.spawn(node.reads.run())
+    try:
+        yield
+    finally:
+        with suppress(Problem):
+            await node.reads.flush()
+
+
+class Audit(Struct):
+    events: list[Record]
+    next: int | None
+    """Pass as `after` for the next page."""
+
+
+@feature.operation("GET /v1/audit", "audit.list", who=Who.PERSON, action="read")
+async def list_audit(
+    call: Call,
+    trace: Text | None = None,
+    actor: Text | None = None,
+    person: Text | None = None,
+    space: Text | None = None,
+    key: Text | None = None,
+    prefix: Text | None = None,
+    type: Text | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    after: Version = 0,
+    limit: Limit = 1000,
+    format: Literal["json", "jsonl"] = "json",
+) -> Audit | web.StreamResponse:
+    """List what was done, refused and read, oldest first, as far as you may see it.
+
+    `format=jsonl` streams all of it as JSON Lines, with no limit.
+    """
+    filters = Filters(
+        trace=trace,
+        actor=actor,
+        person=person,
+        space=space,
+        key=key,
+        prefix=prefix,
+        type=type,
+        since=since,
+        until=until,
+    )
+    await call.node.reads.flush()
+    await call.board.flush()
+    caller = call.caller
+
+    async def pages() -> AsyncIterator[list[Record]]:
+        async for page in audit.records(call.board.store, caller, filters, after, call.board.head.revision):
+            await call.refresh()
+            if any(not call.caller.may_enter(space) for space in caller.spaces or ()):
+                raise Problem(403, "rights_changed", "You have just left a space. Ask again.")
+            yield page
+
+    if format == "jsonl":
+        lines = (audit.json_lines(page) async for page in pages() if page)
+        return await call.stream(lines, {"Content-Type": "application/jsonl"})
+    found: list[Record] = []
+    size = 0
+    async for page in pages():
+        found += page
+        size += sum(len(record.value) for record in page)
+        if len(found) > limit or size >= call.node.settings.page_bytes:
+            return Audit(found[:limit], found[:limit][-1].revision)
+    return Audit(found, None)
+
+
+@feature.operation("GET /v1/verification", "audit.verify", who=Who.ADMIN)
+async def verify_log(call: Call, head: str | None = None) -> Verification:
+    """Check the hash chain and every value. Given an earlier check's `head`, also that it is there."""
+    heads = [call.board.head, *([parse_head(head)] if head else [])]
+    async with call.board.store.snapshot() as snapshot:
+        return await verify(snapshot, heads)
+
+
+class Secret(Body):
+    text: Annotated[str, Meta(min_length=8, max_length=20_000)]
+    reason: Annotated[str, Meta(max_length=2000)] = ""
+    dry_run: bool = False
+
+
+@feature.operation("POST /v1/erasures", "audit.erase", who=Who.ADMIN)
+async def erase(call: Call, body: Secret) -> Erasure:
+    """Erase a text from every version, quote, index and file, for good. The erasure is recorded."""
+    vocabulary = bytes(await call.node.perform("service.openapi", call.caller)).decode()
+    if not body.text.strip() or body.text in MARK or f'"{body.text}"' in vocabulary:
+        raise Problem(422, "not_a_secret", "The server's own entries need that text. Name the whole secret.")
+    if call.once:
+        await call.once.check(call.board)
+    return await call.see_through(_erase(call, body))
+
+
+async def _erase(call: Call, secret: Secret) -> Erasure:
+    node, board = call.node, call.board
+
+    async def rewritten(tx: Transaction, events: Sequence[Event]) -> None:
+        for hook in node.catalogue.erasures:
+            await hook(node, tx, events)
+
+    eraser = Eraser(board, call.origin, secret.text, secret.dry_run, rewritten)
+    erasure = eraser.erasure
+    await eraser.from_log()
+    await eraser.from_files(node.part(Storage).objects)
+    if secret.dry_run:
+        return erasure
+    await eraser.from_rows()
+    await _settle(call)
+    await board.store.scrub()
+
+    async def record(tx: Transaction) -> Erasure:
+        counts = {"values": len(erasure.values), "files": len(erasure.files)}
+        tx.note(
+            SYSTEM, "", {"reason": eraser.redactor.text(secret.reason), **counts}, type="erasure.finished"
+        )
+        return erasure
+
+    return await call.write(record)
+
+
+async def _settle(call: Call) -> None:
+    """Tell the features that keep indexes of their own, also of what an interrupted erasure left."""
+
+    async def drop(keys: list[str], tx: Transaction) -> None:
+        for key in keys:
+            tx.drop_row(key)
+
+    unsettled = [row.key async for row in call.board.rows(UNSETTLED)]
+    for start in range(0, len(unsettled), 200):
+        keys = unsettled[start : start + 200]
+        events = await at_revisions(call.board.store, [int(key.removeprefix(UNSETTLED)) for key in keys])
+        for hook in call.node.catalogue.after_erasures:
+            await hook(call.node, list({(event.space, event.key) for event in events if event.version}))
+        await call.board.write(call.origin, partial(drop, keys))

@@ -1,0 +1,56 @@
+"""Backing up and restoring the whole board while it is served."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aiohttp import web
+
+from blackboard.board import SYSTEM, Transaction
+from blackboard.board.archive import packed, parts_of, unpacked
+from blackboard.board.restoring import Contents, restore
+from blackboard.server.call import Call
+from blackboard.server.catalogue import Feature, Who
+from blackboard.server.operations.files import Storage
+
+feature = Feature("Backup")
+
+
+@feature.operation("GET /v1/backup", "board.backup", who=Who.ADMIN)
+async def back_up(call: Call) -> web.StreamResponse:
+    """Download the whole board as of this moment: history, tokens, leases and files."""
+
+    async def record(tx: Transaction) -> None:
+        tx.note(SYSTEM, "", {}, type="board.backed_up")
+
+    await call.node.reads.flush()
+    await call.write(record)
+    parts = parts_of(call.board.store, call.node.part(Storage).objects)
+    return await call.stream(packed(parts), {"Content-Type": "application/gzip"})
+
+
+@feature.operation("POST /v1/restore", "board.restore", who=Who.ADMIN)
+async def restore_backup(call: Call, replace: bool = False, despite_faults: bool = False) -> Contents:
+    """Replace the whole board with the backup in the request's body. It needs `replace=true`.
+
+    Every server of the board then starts afresh by itself.
+    """
+    request = call.http
+    with TemporaryDirectory(prefix="restoring-", dir=call.node.options.data) as folder:
+        path = Path(folder, "backup")
+        with path.open("wb") as file:
+            async for chunk in request.content.iter_any():
+                await asyncio.to_thread(file.write, chunk)
+        await call.refresh()
+        return await call.see_through(
+            restore(
+                partial(unpacked, path),
+                call.board.store,
+                call.node.part(Storage).objects,
+                replace=replace,
+                despite_faults=despite_faults,
+                record=call.origin,
+                committed=call.board.superseded.set,
+            )
+        )

@@ -1,0 +1,143 @@
+import json
+
+import pytest
+from support.servers import ADMIN_TOKEN, command
+from support.tampering import blob, run_sql, traced
+
+
+async def audit(api, **filters):
+    return (await api.get("/v1/audit", **filters))["events"]
+
+
+async def test_accountable(team):
+    trace, header = traced(1)
+    agent = await team.ana.add_agent("scribe")
+    body = {"checks": [{"key": "brief", "version": 1}], "writes": [{"key": "n", "value": 2, "if_version": 1}]}
+    await agent.put("S/entries/n", 1)
+    await agent.post("S/txn", body, headers=header | {"Blackboard-Model": "small-1"})
+    (event,) = await audit(team.bo, trace=trace)
+    assert event.pop("time") and len(event.pop("hash")) == 64 and event.pop("revision")
+    assert (
+        event.items()
+        >= {
+            "actor": "scribe",
+            "principal": "ana",
+            "model": "small-1",
+            "action": "entries.txn",
+            "type": "entry.updated",
+            "space": "team",
+            "key": "n",
+            "version": 2,
+            "inputs": [{"key": "n", "version": 1}, {"key": "brief", "version": 1}],
+            "value": 2,
+            "trace_id": trace,
+        }.items()
+    )
+
+
+async def test_filters_and_pages(team):
+    agent = await team.bo.add_agent("scribe")
+    for api, key in [(team.bo, "a/1"), (agent, "a/10"), (team.ana, "a/2"), (agent, "b")]:
+        await api.put(f"S/entries/{key}", 0)
+    time = (await team.bo.get("S/entries/a/2"))["time"]
+    for filters, keys in [
+        ({"actor": "scribe"}, ["a/10", "b"]),
+        ({"person": "bo", "space": "team"}, ["a/1", "a/10", "b"]),
+        ({"key": "a/1"}, ["a/1"]),
+        ({"prefix": "a/1"}, ["a/1", "a/10"]),
+        ({"since": time}, ["a/2", "b"]),
+        ({"until": time, "prefix": "a"}, ["a/1", "a/10"]),
+    ]:
+        assert [event["key"] for event in await audit(team.admin, **filters)] == keys, filters
+    first = await team.bo.get("/v1/audit", prefix="a/", limit=2)
+    rest = await team.bo.get("/v1/audit", prefix="a/", limit=2, after=first["next"])
+    assert ([event["key"] for event in rest["events"]], rest["next"]) == (["a/2"], None)
+
+
+async def test_contained(team):
+    await team.ana.post("S/memory", {"text": "a private plan", "tier": "private"})
+    await team.ana.call("PUT", "S/entries/_private-name", 1)
+    await team.outsider.call("GET", "S/entries/brief")
+
+    async def export(api):
+        return (await api.call("GET", "/v1/audit", format="jsonl")).body.decode()
+
+    assert "private plan" in await export(team.ana) and "_private-name" in await export(team.ana)
+    assert "private" not in await export(team.bo) and "_memory" not in await export(team.bo)
+    (refusal,) = await audit(team.outsider, type="refused")
+    assert refusal["value"]["code"] == "not_a_member" and "Monday" not in await export(team.outsider)
+    (item,) = await audit(team.admin, prefix="_memory/")
+    assert (item["withheld"], item["value"], item["actor"]) == (True, None, "ana")
+    assert len(await audit(team.admin, type="refused")) == 2
+    tokens = await audit(team.admin, type="token.issued")
+    assert tokens and not any("hash" in token["value"] for token in tokens)
+    assert (await (await team.ana.add_agent("spy")).call("GET", "/v1/audit")).status == 403
+
+
+async def test_an_agents_first_read_of_each_version_is_recorded_once(server, team):
+    agent = await team.bo.add_agent("reader")
+    await team.ana.post("S/txn", {"writes": [{"key": f"docs/{n}", "value": n} for n in range(3)]})
+    for _ in range(2):
+        await agent.get("S/entries/docs/0")
+        await agent.get("S/entries", prefix="docs/")
+        await team.bo.get("S/entries/brief")
+        await server.restart()
+    await team.ana.put("S/entries/docs/0", 9, headers={"If-Match": "*"})
+    await agent.all_events("docs/")
+
+    async def reads(**filters):
+        events = await audit(team.ana, type="read", **filters)
+        assert all((event["actor"], event["principal"]) == ("reader", "bo") for event in events)
+        return [[(each["key"], each["version"]) for each in event["value"]["versions"]] for event in events]
+
+    assert await reads() == [[("docs/0", 1)], [("docs/1", 1), ("docs/2", 1)], [("docs/0", 2)]]
+    assert await reads(key="docs/2") == [[("docs/2", 1)]]
+    assert {event["type"] for event in await team.ana.all_events()} == {"entry.created", "entry.updated"}
+
+
+async def test_the_command_exports_exact_json_lines_with_or_without_a_server(server, team, database):
+    await team.ana.put("S/entries/odd", b'{"n": 1.10,\r\n "t": "\\u001b[2J\\n"}')
+    variables = {"BLACKBOARD_URL": server.url, "BLACKBOARD_TOKEN": team.bo.token}
+    code, out, _ = await command("audit", "--actor", "ana", "--since", "1h", "--format", "jsonl", **variables)
+    assert code == 0 and [json.loads(line)["key"] for line in out.splitlines()] == ["brief", "odd"]
+    assert '"n": 1.10' in out
+    await server.stop()
+    place = ["--database", database] if database else ["--data", server.options.data]
+    code, out, _ = await command("audit", "--key", "odd", *place)
+    assert (code, len(out.splitlines())) == (0, 1) and "ana  entry.created  team:odd v1" in out
+
+
+@pytest.mark.parametrize(
+    ("sql", "fault"),
+    [
+        ("UPDATE events SET value = {forged} WHERE key = 'a'", "changed or erased, with no record"),
+        ("UPDATE events SET actor = 'bo' WHERE key = 'a'", "was altered"),
+        ("DELETE FROM events WHERE key = 'a' AND version = 1", "lacks revisions"),
+        ("DELETE FROM events WHERE key = 'z'; DELETE FROM entries WHERE key = 'z'", "cut short"),
+        ("UPDATE entries SET revision = revision - 1 WHERE key = 'a'", "not listed as the log has it"),
+    ],
+)
+async def test_verify_finds_tampering(server, team, sql, fault):
+    from blackboard.board.verifying import parse_head, verify
+    from blackboard.store.opening import open_store
+
+    for key in "aaz":
+        await team.ana.put(f"S/entries/{key}", "text", headers={"If-Match": "*"})
+    sound = await team.admin.get("/v1/verification")
+    assert sound["ok"] and sound["events"] == server.node.board.head.revision
+    await server.stop()
+    await run_sql(server, sql.format(forged=blob(server, b'"[erased]"')))
+    store = await open_store(server.options.data, server.options.database, server.options.settings)
+    async with store.snapshot() as snapshot:
+        found = await verify(snapshot, [parse_head(sound["head"])])
+    await store.close()
+    assert not found.ok and fault in found.faults[0]
+
+
+async def test_the_verify_command_exits_1_on_a_fault(server, team):
+    arguments = "verify", "--url", server.url, "--token", ADMIN_TOKEN
+    code, out, _ = await command(*arguments)
+    assert code == 0 and "verifies" in out
+    await run_sql(server, "UPDATE events SET time = 0 WHERE key = 'brief'")
+    code, out, _ = await command(*arguments)
+    assert code == 1 and "was altered" in out
