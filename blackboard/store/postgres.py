@@ -44,6 +44,12 @@ SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_b
 SET enable_sort = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
 """
 
+# Large values are compressed while the lock is held, and the default method is several times slower.
+_QUICK_COMPRESSION = """
+SELECT set_config(name, 'lz4', false) FROM pg_settings
+WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals);
+"""
+
 # Entries are deleted by look-up and not by a join, which might be planned as a walk of the whole table.
 _APPEND = """
 WITH appended AS (
@@ -137,7 +143,7 @@ class PostgresStore(Connected, Store):
 
     def __init__(self, url: str, timeout: float) -> None:
         self._timeout = timeout
-        self._writer = Pool(url, 1, timeout, _BY_INDEX)
+        self._writer = Pool(url, 1, timeout, _BY_INDEX + _QUICK_COMPRESSION)
         self._readers = Pool(url, _READERS, timeout, _BY_INDEX)
         self._scanners = Pool(url, _SCANNERS, timeout)
         self._channel = ""
