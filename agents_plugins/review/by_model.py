@@ -71,10 +71,20 @@ class Reviewer:
         self.answered_by = model.name
 
     async def judge(
-        self, ask: str, stage: str, readings: Sequence[Sequence[Passage]], heard: str = ""
+        self,
+        ask: str,
+        stage: str,
+        readings: Sequence[Sequence[Passage]],
+        heard: str = "",
+        rulings: Sequence[str] = (),
     ) -> Verdict:
         """Read on until the question is answered. "Missing" is said only after all of ``readings``."""
         task = _QUESTION.format(role=self._role, ask=ask, stage=stage)
+        if rulings:
+            task += (
+                "\nPeople ruled so on similar questions. It shows their standard, not what this text says."
+            )
+            task += "".join(f"\n- {ruling}" for ruling in rulings)
         if heard:
             task += f"\nOthers said this. Change your answer only for a reason in the text.\n{heard}"
         found: list[Judgement] = []

@@ -154,8 +154,9 @@ class RoleReviewer(DocumentReviewer):
             first = within(document, brief.lines)
             read = set(first)
             readings = [first, [each for each in readings[0] if brief.read_on and each not in read]]
+        rulings = await job.precedents(question.text)
         async with _TURNS[model.local]:
-            verdict = await reviewer.judge(question.text, brief.stage, readings)
+            verdict = await reviewer.judge(question.text, brief.stage, readings, rulings=rulings)
             # Before the opinion, so that the review cannot end while they are still to come.
             if self.name in brief.concerns:
                 await self._raise_concerns(reviewer, document, question, brief, job)

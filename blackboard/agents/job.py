@@ -51,6 +51,12 @@ class Job:
             self.board, self.model_name, kind=kind, task=self.task, answered=answered
         )
 
+    async def precedents(self, question: str) -> list[str]:
+        """How people ruled on questions like this one, each with its source, as lines for a prompt."""
+        path = self.board.path("memory", "precedents")
+        found = await self.board.request("POST", path, {"question": question})
+        return [f"{' '.join(each['text'].split())[:500]} [{each['source']}]" for each in found["precedents"]]
+
     async def send(self, method: str, *path: str, **body: Any) -> None:
         """Contribute to a question or session, with the tokens used since the last time.
 

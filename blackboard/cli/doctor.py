@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Literal
 
 import click
-import filelock
 from msgspec import Struct
 
+from blackboard.access.address import announced
 from blackboard.access.hosting import Plugin
 from blackboard.agents.discovery import find_plugins
 from blackboard.agents.supervision import Supervised
@@ -20,6 +20,7 @@ from blackboard.arbiter import load_rules, read_layer
 from blackboard.arbiter.model_rules import ModelRules
 from blackboard.board import Board
 from blackboard.cli.database import database_option
+from blackboard.cli.embedded import names_a_server
 from blackboard.cli.options import (
     connect,
     data_option,
@@ -212,7 +213,7 @@ def doctor_command(
     doctor = Doctor(show=format == "text")
 
     async def examine() -> None:
-        if url or (not database and served(data)):
+        if names_a_server(url) or (not database and announced(data)):
             async with connect(url, token, data) as client:
                 await doctor.server(client)
             if rules:
@@ -226,16 +227,3 @@ def doctor_command(
         print_json({"findings": doctor.findings})
     if any(finding.state == "FAIL" for finding in doctor.findings):
         raise click.exceptions.Exit(1)
-
-
-def served(data: Path) -> bool:
-    """A server that was killed leaves its address behind, but not its lock."""
-    if not (data / "server.url").exists():
-        return False
-    if not (data / DATABASE_FILE).exists():
-        return True
-    try:
-        with filelock.FileLock(data / "server.lock", blocking=False):
-            return False
-    except filelock.Timeout:
-        return True

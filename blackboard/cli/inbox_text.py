@@ -85,6 +85,10 @@ def escalation_text(escalation: Json, *, every_opinion: bool = False) -> str:
         lines += _side_lines(escalation)
     if escalation["recommendation"]:
         lines += mediation_lines(escalation["recommendation"], 2)
+    for earlier in escalation.get("precedents", ()):
+        asked, _, ruled = earlier["text"].rpartition("\n\nRuling: ")
+        like = "" if asked in ("", escalation["text"]) else f' on "{one_line(asked, 120)}"'
+        lines.append(wrapped(f"Earlier ruling{like}: {one_line(ruled, 300)} [{earlier['source']}]", 2))
     if escalation["would_change"]:
         lines.append(wrapped(f"What would change it: {escalation['would_change']}", 2))
     if ruling := escalation["ruling"]:

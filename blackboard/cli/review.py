@@ -39,6 +39,7 @@ class Flags(Struct):
     format: str
     id: str | None
     fresh: bool
+    sensitive: bool
     invite: tuple[str, ...]
     space: str | None
     data: Path
@@ -57,6 +58,7 @@ class Flags(Struct):
 @click.option("--format", type=click.Choice(["text", "markdown", "html", "json"]), default="text")
 @click.option("--id", help="The review to start or continue. By default each file has its own.")
 @click.option("--fresh", is_flag=True, help="Ask everything again, and keep no ruling.")
+@click.option("--sensitive", is_flag=True, help="Keep it, and all else in its space, to local models.")
 @click.option("--invite", metavar="NAME", multiple=True, help="Wait for this person and their agents.")
 @click.option("--space", "-s", envvar="BLACKBOARD_SPACE", help="Share it there. By default it gets its own.")
 @data_option
@@ -84,6 +86,8 @@ async def _review(flags: Flags, body: dict[str, Any]) -> str:
     interactive = not flags.no_input and sys.stdin.isatty() and sys.stderr.isatty()
     async with reach(flags.url, flags.token, flags.data, flags.rules) as reached:
         client, me, id = await _enter(reached, flags)
+        if flags.sensitive:
+            await client.request("PUT", client.path("sensitivity"), {"sensitive": True})
         if flags.model and reached.embedded:
             await _try_model(client, id, flags.model)
         await client.request("GET", client.path("plugins"), params={"wait": _WORKERS_SECONDS})
@@ -128,7 +132,9 @@ async def _try_model(client: AsyncClient, id: str, name: str) -> None:
     with suppress(Problem):
         await client.request("GET", client.path("reviews", id))
         return
-    await open_model(name)
+    table = (await client.request("POST", client.path("models", "route"), {}))["table"]
+    if name not in table and all(listed["model"] != name for listed in table.values()):
+        await open_model(name)
 
 
 def _print(report: Report, flags: Flags, *, embedded: bool) -> None:

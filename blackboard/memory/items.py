@@ -2,22 +2,26 @@
 
 import hashlib
 import secrets
+from datetime import datetime
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from blackboard.access.spaces import require_space
 from blackboard.board import SYSTEM, Caller, Details, Event, Reference, Transaction, View, team_of
 from blackboard.board.context_policy import shared_text
 from blackboard.board.entries import check_guard
+from blackboard.board.shapes import moment
 from blackboard.errors import Problem
 from blackboard.store.memory import scope_tag
 
 MEMORY = "_memory/"
 TASKS = "_tasks/"
 RULING_IDS = "ruling-"
+RULED = "\n\nRuling: "
+"""In a remembered ruling, this ends the question."""
 LONGEST_TEXT = 20_000
 
 Tier = Literal["private", "task", "project", "global"]
@@ -38,6 +42,23 @@ class Item(Struct, kw_only=True):
     confirmed_by: str | None = None
     task: str | None = None
     sensitive: bool = False
+
+
+class Recalled(Item, kw_only=True):
+    """An item. Cite one of the project's by `key` and `version`."""
+
+    id: str
+    key: str
+    version: int
+    time: datetime
+    score: float | None = None
+
+
+def recalled(event: Event, item: Item, score: float | None = None) -> Recalled:
+    id = event.key.removeprefix(MEMORY)
+    return Recalled(
+        **asdict(item), id=id, key=event.key, version=event.version, time=moment(event.time), score=score
+    )
 
 
 def read_item(event: Event | None) -> Item | None:

@@ -1,30 +1,30 @@
 """One node's memory service: searching as a caller, and finding earlier rulings."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from blackboard.board import SYSTEM, Board, Caller, Event
 from blackboard.memory.indexing import Indexer, search_terms
-from blackboard.memory.items import MEMORY, RULING_IDS, Item, Tier, may_see, read_item, scope
+from blackboard.memory.items import (
+    MEMORY,
+    RULED,
+    RULING_IDS,
+    Recalled,
+    Tier,
+    may_see,
+    read_item,
+    recalled,
+    scope,
+)
 from blackboard.memory.meaning import Meaning, Spawn
 from blackboard.memory.search import rank
 from blackboard.store import KeyRange
 
 NO_EMBEDDER = "there is no embedder (install the `local` extra, or set BLACKBOARD_EMBEDDER)"
-_PRECEDENTS = 3
+_PRECEDENTS, _RULING_SPACES = 3, 50
 _SIMILAR_FROM = 0.5
-"""The share of a question's terms that an earlier ruling must hold."""
-
-
-class Recalled(Item, kw_only=True):
-    """An item. Cite one of the project's by `key` and `version`."""
-
-    id: str
-    key: str
-    version: int
-    score: float | None = None
+"""The share of their terms that two questions must have in common."""
 
 
 class Results(Struct):
@@ -34,18 +34,10 @@ class Results(Struct):
     notice: str | None = None
 
 
-def recalled(event: Event, item: Item, score: float | None = None) -> Recalled:
-    id = event.key.removeprefix(MEMORY)
-    return Recalled(**asdict(item), id=id, key=event.key, version=event.version, score=score)
-
-
 def scopes_of(caller: Caller, space: str, tiers: Collection[Tier], task: str | None) -> list[str]:
     holders = {"private": caller.principal, "task": task}
-    return [scope(space, tier, holders.get(tier)) for tier in tiers] + _ruling_scopes(space, tiers)
-
-
-def _ruling_scopes(space: str, tiers: Collection[Tier]) -> list[str]:
-    return [scope(space, tier, rulings=True) for tier in tiers if tier in ("project", "global")]
+    rulings = [scope(space, tier, rulings=True) for tier in tiers if tier in ("project", "global")]
+    return [scope(space, tier, holders.get(tier)) for tier in tiers] + rulings
 
 
 class Memory:
@@ -107,19 +99,28 @@ class Memory:
                 results.append(recalled(event, item, round(score, 6)))
         return Results(results, "words" if vector is None else "words and meaning", notice)
 
+    async def ruling_scopes(self, spaces: Iterable[str]) -> list[str]:
+        """The scopes of global rulings and of these spaces, if they have any. Earlier spaces win."""
+        rulings = KeyRange.under(MEMORY + RULING_IDS)
+        scopes: list[str] = []
+        for place in dict.fromkeys((SYSTEM, *spaces)):
+            if len(scopes) < _RULING_SPACES and (await self._board.page(place, rulings, 1)).events:
+                scopes.append(scope(place, "global" if place == SYSTEM else "project", rulings=True))
+        return scopes
+
     async def precedents(
-        self, caller: Caller, space: str, question: str, besides: str = ""
+        self, caller: Caller, space: str, question: str, scopes: Sequence[str] | None = None
     ) -> list[Recalled]:
         """Rulings on similar questions. Words are enough for that, and never make a person wait."""
-        rulings = KeyRange.under(MEMORY + RULING_IDS)
-        if not [place for place in (space, SYSTEM) if (await self._board.page(place, rulings, 1)).events]:
+        scopes = await self.ruling_scopes([space]) if scopes is None else scopes
+        if not scopes:
             return []
-        scopes, asked = _ruling_scopes(space, ("project", "global")), set(search_terms(question))
-        found = await self.search(caller, space, scopes, question, 3 * _PRECEDENTS, None)
-        similar = [
-            ruling
-            for ruling in found.results
-            if ruling.id != RULING_IDS + besides
-            and len(asked.intersection(search_terms(ruling.text))) >= _SIMILAR_FROM * len(asked)
-        ]
-        return similar[:_PRECEDENTS]
+        asked = set(search_terms(question))
+        found = await self.search(caller, space, scopes, question, 50, None)
+
+        def likeness(ruling: Recalled) -> float:
+            ruled_on = set(search_terms(ruling.text.partition(RULED)[0]))
+            return 2 * len(asked & ruled_on) / max(1, len(asked) + len(ruled_on))
+
+        ranked = sorted(found.results, key=lambda ruling: (likeness(ruling), ruling.time), reverse=True)
+        return [ruling for ruling in ranked[:_PRECEDENTS] if likeness(ruling) >= _SIMILAR_FROM]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Ranking = list[tuple[int, float]]
 
-_QUERY_TERMS = 200
+_QUERY_TERMS, _SCOPED_TERMS = 200, 500
 _SCORED_BY_DATABASE = 2500
 """How many matches of the rarest terms the database ranks. Commoner terms count only in the final ranking."""
 _CANDIDATES = 50
@@ -55,38 +55,29 @@ async def by_words(index: MemoryIndex, sizes: Mapping[str, int], query: str, lim
     holders = await index.holders([scope + term for scope in sizes for term in wanted])
     overall = Counter({term: sum(holders.get(scope + term, 0) for scope in sizes) for term in wanted})
     rarities = {term: rarity(count, sum(sizes.values())) for term, count in overall.items() if count}
+    rare: dict[str, float] = {}
     ids: set[int] = set()
     for scope in sizes:
-        held = sorted(
-            (term for term in rarities if scope + term in holders), key=lambda t: holders[scope + t]
-        )
-        ids.update(await _candidates(index, scope, held, holders, rarities, limit))
+        held = sorted((holders[scope + term], term) for term in rarities if scope + term in holders)
+        cheap = sum(total <= _SCORED_BY_DATABASE for total in accumulate(count for count, _ in held))
+        rare |= {scope + term: rarities[term] for _, term in held[:cheap]}
+        if cheap < len(held):
+            ids.update(await _holding_several(index, [scope + term for _, term in held], limit))
+    if rare:
+        rarest = sorted(rare, key=rare.__getitem__, reverse=True)[:_SCOPED_TERMS]
+        ids.update(await index.holding_any({term: rare[term] for term in rarest}, limit))
     # The newer of two equal matches comes first.
     candidates = sorted(await index.items(ids), reverse=True)
     ranking = rank_by_terms(rarities, [item.terms.split() for item in candidates])
     return [(candidates[position].id, score) for position, score in ranking[:limit]]
 
 
-async def _candidates(
-    index: MemoryIndex,
-    scope: str,
-    rarest_first: Sequence[str],
-    holders: Mapping[str, int],
-    rarities: Mapping[str, float],
-    limit: int,
-) -> list[int]:
-    """The best holders of the rare terms and, where others are too common to rank, holders of several."""
-    scoped = [scope + term for term in rarest_first]
-    rare = sum(total <= _SCORED_BY_DATABASE for total in accumulate(holders[term] for term in scoped))
+async def _holding_several(index: MemoryIndex, rarest_first: Sequence[str], limit: int) -> list[int]:
+    """Where terms are too common to rank all their holders: the holders of all, then of ever fewer."""
     found: list[int] = []
-    if rare:
-        found += await index.holding_any(
-            {scope + term: rarities[term] for term in rarest_first[:rare]}, limit
-        )
-    if rare < len(scoped):
-        for count in sorted({len(scoped), min(len(scoped), 3), min(len(scoped), 2), 1}, reverse=True):
-            together = await index.holding_all(scoped[:count], limit)
-            found += together
-            if len(together) == limit:
-                break
+    for count in sorted({min(len(rarest_first), most) for most in (_QUERY_TERMS, 3, 2, 1)}, reverse=True):
+        together = await index.holding_all(rarest_first[:count], limit)
+        found += together
+        if len(together) == limit:
+            break
     return found

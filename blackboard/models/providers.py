@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from blackboard.models.adapter import Adapter, Connection
 from blackboard.models.attempts import Patience
+from blackboard.models.endpoint import checked_url
 from blackboard.models.failures import ModelError
 from blackboard.models.model import SingleModel
 
@@ -39,6 +40,12 @@ def parse_name(name: str) -> tuple[str, Connection]:
         f"Say where {head!r} runs, as PROVIDER:MODEL (providers: {providers}), for example ollama:qwen3:8b, "
         "or give the URL of an OpenAI-compatible server.",
     )
+
+
+def check_name(name: str, table: Container[str]) -> None:
+    """Refuse what is neither ``auto``, nor a name in the routing table, nor a provider's model."""
+    if name != AUTO and name not in table and (url := parse_name(name)[1].url):
+        checked_url(url)
 
 
 async def open_model(

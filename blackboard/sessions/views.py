@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from blackboard.arbiter import Answer
 from blackboard.board import Caller, View
+from blackboard.memory.items import Recalled
 from blackboard.sessions import rounds
 from blackboard.sessions.conflicts import comparison
 from blackboard.sessions.escalations import Escalation
@@ -134,6 +135,8 @@ class EscalationView(Escalation, kw_only=True):
     support: dict[str, float] = {}
     stale: list[Stale] = []
     recommendation: Recommendation | None = None
+    precedents: list[Recalled] = []
+    """Earlier rulings on similar questions."""
 
 
 async def escalation_view(view: View, caller: Caller, escalation: Escalation) -> EscalationView:

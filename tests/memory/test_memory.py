@@ -1,9 +1,12 @@
 """Remembering and finding, within boundaries. These run without an embedder."""
 
 import json
+import re
 
 import pytest
 from support.api import Team
+
+from blackboard.cli.inbox_text import escalation_text
 
 SECRET = "My salary target is 91000 zorkmids"
 
@@ -168,9 +171,19 @@ async def test_a_ruling_is_remembered_with_its_source(team):
     (earlier,) = (await agent.post("S/memory/precedents", {"question": "Can logs store card numbers?"}))[
         "precedents"
     ]
-    assert "no. PCI forbids it." in earlier["text"]
+    assert re.search(r"Ruling: no \(ana, .*\). PCI forbids it", earlier["text"])
     assert earlier["source"] == "question q1 in team"
     unrelated = await agent.post(
         "S/memory/precedents", {"question": "Should the store open late on Sundays?"}
     )
     assert unrelated == {"precedents": []}
+
+    await team.bo.post("/v1/spaces", {"name": "other", "members": ["outsider"]})
+    for person, sees in ((team.bo, [earlier["source"]]), (team.outsider, [])):
+        question = {"text": "May logs hold card numbers?", "options": ["yes", "no"], "risk": "release"}
+        await person.post(
+            "/v1/spaces/other/questions", {**question, "id": person.name, "panel": ["bo"], "deadline": 0.01}
+        )
+        (waiting,) = (await person.get("/v1/escalations", wait=20))["escalations"]
+        assert [ruling["source"] for ruling in waiting["precedents"]] == sees
+        assert ("PCI forbids it. [question q1" in " ".join(escalation_text(waiting).split())) == bool(sees)

@@ -13,6 +13,7 @@ from blackboard.board.watches import EVERY_SPACE
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
+from blackboard.server.operations.memory_rulings import add_precedents
 from blackboard.sessions import escalations
 from blackboard.sessions.escalations import ESCALATIONS, Escalation
 from blackboard.sessions.views import EscalationView, escalation_view
@@ -34,18 +35,18 @@ async def list_escalations(call: Call, wait: Wait = 0, limit: Limit = 1000) -> I
 
     watch = call.board.watch(EVERY_SPACE, ESCALATIONS, wanted=call.caller.in_audience)
     waiting = await call.until(look, watch, wait) or []
-    return Inbox(
-        [await escalation_view(call.board, call.caller, escalation) for escalation in waiting[:limit]],
-        len(waiting),
-    )
+    shown = [await escalation_view(call.board, call.caller, escalation) for escalation in waiting[:limit]]
+    await add_precedents(call, shown)
+    return Inbox(shown, len(waiting))
 
 
 @feature.operation("GET /v1/escalations/{id}", "escalations.get", who=Who.PERSON)
 async def get_escalation(call: Call, id: str) -> EscalationView:
     """Read one escalation, open or not."""
-    return await escalation_view(
-        call.board, call.caller, await escalations.find_escalation(call.board, call.caller, id)
-    )
+    escalation = await escalations.find_escalation(call.board, call.caller, id)
+    shown = await escalation_view(call.board, call.caller, escalation)
+    await add_precedents(call, [shown])
+    return shown
 
 
 class NewRuling(Body):

@@ -23,9 +23,20 @@ from blackboard.memory import documents, items, promotion
 from blackboard.memory.documents import Remembered
 from blackboard.memory.embedder import EmbedderProcess
 from blackboard.memory.indexing import Indexer
-from blackboard.memory.items import MEMORY, Item, ItemId, Source, Status, TaskId, Text, Tier
+from blackboard.memory.items import (
+    MEMORY,
+    Item,
+    ItemId,
+    Recalled,
+    Source,
+    Status,
+    TaskId,
+    Text,
+    Tier,
+    recalled,
+)
 from blackboard.memory.meaning import Meaning
-from blackboard.memory.recall import Memory, Recalled, Results, recalled, scopes_of
+from blackboard.memory.recall import Memory, Results, scopes_of
 from blackboard.models.embedding import default_embedder_name
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature

@@ -1,30 +1,45 @@
 """Where memory meets decisions: promoting an item, and remembering what people ruled."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+from blackboard.access.spaces import space_key
 from blackboard.arbiter import Rules
-from blackboard.board import Event, Origin, Reference, Transaction
+from blackboard.board import SYSTEM, Event, Origin, Reference, Transaction
 from blackboard.board.entries import check_covered
 from blackboard.board.shapes import Version
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.memory import items, promotion
-from blackboard.memory.items import LONGEST_TEXT, MEMORY, RULING_IDS, Item, ItemId, Tier
+from blackboard.memory.items import (
+    LONGEST_TEXT,
+    MEMORY,
+    RULED,
+    RULING_IDS,
+    Item,
+    ItemId,
+    Tier,
+)
 from blackboard.memory.promotion import KEEP, PROMOTE
+from blackboard.memory.recall import Memory
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
 from blackboard.sessions import questions
 from blackboard.sessions.escalations import Escalation, escalate
 from blackboard.sessions.questions import QUESTIONS, NewQuestion, Question
+from blackboard.sessions.session import load_session
+from blackboard.sessions.views import EscalationView
 
 feature = Feature("Memory")
 
 _PROPOSALS = "promote-"
+_WITH_PRECEDENTS = 100
+"""Further down an inbox, an escalation gets its precedents when it is opened."""
 
 
 class Promotion(Body):
@@ -133,11 +148,14 @@ async def _panel_of_the_rules(node: Node, tx: Transaction, question: Question) -
 async def _remember_ruling(tx: Transaction, event: Event, question: Question) -> None:
     if (ruling := question.ruling) is None or event.audience is not None:
         return
-    said = f"{ruling.person} ruled on {ruling.time:%Y-%m-%d}: {ruling.answer}. {ruling.reason}".strip()
+    said = f"{ruling.answer} ({ruling.person}, {ruling.time:%Y-%m-%d}). {ruling.reason}".strip()
+    topic = (
+        f"{(await load_session(tx, event.space, question.session)).topic[:200]}, " if question.session else ""
+    )
     item = Item(
-        text=f"{question.text[: LONGEST_TEXT // 2]}\n\n{said}"[:LONGEST_TEXT],
+        text=f"{question.text[: LONGEST_TEXT // 2]}{RULED}{said}"[:LONGEST_TEXT],
         tier="project",
-        source=f"question {question.id} in {event.space}",
+        source=f"{topic}question {question.id} in {event.space}",
         status="confirmed",
         person=ruling.person,
         confirmed_by=ruling.person,
@@ -146,3 +164,25 @@ async def _remember_ruling(tx: Transaction, event: Event, question: Question) ->
     await items.store(
         tx, event.space, RULING_IDS + str(question.escalation), item, type="memory.added", inputs=inputs
     )
+
+
+async def add_precedents(call: Call, shown: Sequence[EscalationView]) -> None:
+    """A person sees the rulings of every space that they are in, since each review may have its own."""
+    asking = [escalation for escalation in shown if escalation.kind == "question"][:_WITH_PRECEDENTS]
+    if not asking:
+        return
+    memory, spaces = call.node.part(Memory), call.caller.spaces
+    if spaces is None:
+        prefix = space_key("")
+        spaces = frozenset(
+            [event.key.removeprefix(prefix) async for event in call.board.entries(SYSTEM, prefix)]
+        )
+    # An inbox must open even where the index cannot.
+    with suppress(Problem):
+        scopes = await memory.ruling_scopes([*(escalation.space for escalation in asking), *sorted(spaces)])
+        found = {
+            text: await memory.precedents(call.caller, SYSTEM, text, scopes)
+            for text in {e.text for e in asking}
+        }
+        for escalation in asking:
+            escalation.precedents = [r for r in found[escalation.text] if r.id != RULING_IDS + escalation.id]

@@ -14,6 +14,7 @@ from blackboard.access.spaces import require_space
 from blackboard.board import SYSTEM, Transaction
 from blackboard.board.cursors import cursor_at
 from blackboard.errors import Problem
+from blackboard.models.providers import check_name
 from blackboard.server.call import Body, Call, Wait
 from blackboard.server.catalogue import Feature, Who
 
@@ -154,10 +155,7 @@ class ModelChoice(Body):
 
 
 async def _check_model_name(call: Call, name: str) -> None:
-    from blackboard.models.providers import AUTO, parse_name
-
-    if name != AUTO and name not in (await call.node.rulebook.in_force(call.board, None)).models.available:
-        parse_name(name)
+    check_name(name, (await call.node.rulebook.in_force(call.board, None)).models.available)
 
 
 @feature.operation("POST S/plugins/models", "plugins.use_model")

@@ -11,6 +11,7 @@ from blackboard.board import Transaction, View
 from blackboard.board.context_policy import shared_text
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
+from blackboard.models.providers import check_name
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
@@ -76,9 +77,7 @@ async def start(call: Call, space: str, body: NewReview) -> Started:
     if last and last.owner != call.caller.principal:
         raise Problem(403, "owner_only", f"The review {body.id} is {last.owner}'s. Choose another id.")
     if body.model:
-        from blackboard.models.providers import parse_name
-
-        parse_name(body.model)
+        check_name(body.model, (await call.node.rulebook.in_force(call.board, None)).models.available)
     body.invite = sorted({*body.invite, *(last.invited if last else ())} - {call.caller.principal})
     rules = await call.node.rulebook.in_force(call.board, space)
     panels = await review_passes.panels_for(call.board, rules, space, body)
