@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
@@ -67,6 +68,49 @@ async def patiently(connection: Connection, query: Awaitable[T], seconds: float 
         raise
 
 
+async def _connect(url: str, timeout: float) -> Connection:
+    try:
+        return await asyncpg.connect(
+            url,
+            timeout=timeout,
+            server_settings={"application_name": "blackboard"},
+            target_session_attrs="read-write",
+            max_cached_statement_lifetime=0,
+        )
+    except asyncpg.ClientConfigurationError as error:
+        raise Problem(400, "bad_database_url", f"The database URL is wrong: {_cause(error)}.") from None
+    except asyncpg.TargetServerAttributeNotMatched:
+        raise StoreUnavailable("it is read-only, as a standby is") from None
+    except (ValueError, IndexError, OverflowError):
+        raise _bad_url() from None
+    except _FAILURES as error:
+        raise StoreUnavailable(_cause(error), private=True) from None
+
+
+async def _connect_to_any(url: str, timeout: float) -> Connection:
+    """Try all of a URL's hosts at once. The driver would spend all its time on a first that is silent."""
+    authority = urlsplit(url).netloc
+    user, at, hosts = authority.rpartition("@")
+    urls = [url.replace(authority, user + at + host, 1) for host in hosts.split(",")]
+    tries = [asyncio.create_task(_connect(each, timeout)) for each in urls]
+    chosen = None
+
+    def discard(attempt: asyncio.Task[Connection]) -> None:
+        if not attempt.cancelled() and not attempt.exception() and attempt.result() is not chosen:
+            attempt.result().terminate()
+
+    try:
+        for finished in asyncio.as_completed(tries):
+            with suppress(StoreUnavailable):
+                chosen = await finished
+                return chosen
+        return await tries[0]  # All have failed, and this raises the first host's cause.
+    finally:
+        for attempt in tries:
+            attempt.cancel()
+            attempt.add_done_callback(discard)
+
+
 class Pool:
     """Opens connections as they are needed.
 
@@ -86,22 +130,7 @@ class Pool:
 
     async def connect(self) -> Connection:
         """A connection that is the caller's to close."""
-        try:
-            connection = await asyncpg.connect(
-                self._url,
-                timeout=self._timeout,
-                server_settings={"application_name": "blackboard"},
-                target_session_attrs="read-write",
-                max_cached_statement_lifetime=0,
-            )
-        except asyncpg.ClientConfigurationError as error:
-            raise Problem(400, "bad_database_url", f"The database URL is wrong: {_cause(error)}.") from None
-        except asyncpg.TargetServerAttributeNotMatched:
-            raise StoreUnavailable("it is read-only, as a standby is") from None
-        except (ValueError, IndexError, OverflowError):
-            raise _bad_url() from None
-        except _FAILURES as error:
-            raise StoreUnavailable(_cause(error), private=True) from None
+        connection = await _connect_to_any(self._url, self._timeout)
         await patiently(connection, connection.execute(self._setup), self._timeout)
         return connection
 

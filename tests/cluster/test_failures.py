@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from support.api import Team
 from support.databases import OwnPostgres, connected, needs, run
+from support.relay import Relay
 from support.servers import eventually
+from yarl import URL
 
 
 async def until_ready(api):
@@ -44,11 +46,19 @@ async def test_a_node_refuses_while_its_database_is_away_and_recovers_alone(team
     await ana.put("S/entries/after", 1)
 
 
+async def test_a_node_passes_over_a_host_that_is_silent(team, join, relay, postgres):
+    async with Relay(postgres) as silent:
+        silent.freeze()
+        hosts = [URL(each.url).host_port_subcomponent for each in (silent, relay)]
+        node = await join(relay.url.replace(hosts[1], ",".join(hosts)))
+        assert await team.ana.at(node.url).get("S/entries/brief")
+
+
 async def test_a_node_stops_while_its_database_hangs(join, relay):
     node = await join(relay.url, database_timeout=1)
-    relay.freeze()
+    hung = relay.at(b"LOCK TABLE", "freeze")
     request = asyncio.create_task(node.admin.call("POST", "/v1/users", {"name": "ana"}))
-    await eventually(lambda: node.node.board._syncer)
+    await hung.wait()
     await asyncio.wait_for(node.stop(), 20)
     assert (await request).status == 503
 
