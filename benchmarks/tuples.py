@@ -86,7 +86,9 @@ async def _measure(many: Peer, few: Peer, rounds: int) -> list[Row]:
         for case in CASES:
             times = [[await _take(each, case, n) for each in connections] for n in range(rounds * TAKES)]
             samples = {
-                name: [median(pair[side] for pair in times[r * TAKES : (r + 1) * TAKES]) for r in range(rounds)]
+                name: [
+                    median(pair[side] for pair in times[r * TAKES : (r + 1) * TAKES]) for r in range(rounds)
+                ]
                 for side, name in enumerate((OURS, against))
             }
             rows.append(Row(f"Take among {MANY:,}: {case.name}", "ms", samples, {against: 1 / TARGET}))

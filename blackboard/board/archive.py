@@ -19,6 +19,7 @@ from blackboard.store.objects import Objects
 _MAGIC = b"Blackboard backup\n"
 _LENGTH_BYTES = 4
 _STRIDE = 500
+_ROW_STRIDE = 100
 _PAGE_BYTES = 1024 * 1024
 _GZIP = 31
 
@@ -58,7 +59,7 @@ async def parts_of(store: Store, open_objects: OpenObjects) -> Parts:
             revision = events[-1].revision if events else revision
             yield Events(events)
         after = None
-        while rows := await snapshot.scan_rows(KeyRange.under("", after), _STRIDE):
+        while rows := await snapshot.scan_rows(KeyRange.under("", after), _ROW_STRIDE):
             after = rows[-1].key
             yield Rows([row for row in rows if row.key != MARKER])
         names = [name async for name, _ in stored_objects(snapshot)]

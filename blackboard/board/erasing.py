@@ -30,6 +30,7 @@ UNSETTLED = "erasing/"
 """Rows: the revisions whose change has not yet reached what other features derive from them."""
 
 _STRIDE = 500
+_ROW_STRIDE = 100
 _PAGE_BYTES = 1024 * 1024
 
 
@@ -125,7 +126,7 @@ class Eraser:
                     tx.drop_row(key)
 
         after = None
-        while rows := await self._board.store.scan_rows(KeyRange.under("", after), _STRIDE):
+        while rows := await self._board.store.scan_rows(KeyRange.under("", after), _ROW_STRIDE):
             after = rows[-1].key
             if keys := await asyncio.to_thread(self._row_holders, rows):
                 await self._board.write(self._origin, partial(rewrite, keys), rows=keys)

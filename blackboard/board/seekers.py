@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from blackboard.board.replica import Replica
-from blackboard.board.templates import Fields, Template, fields_of, term
+from blackboard.board.templates import Examined, Shape, Template
 from blackboard.board.transaction import Transaction
 from blackboard.board.tuple_index import Search
 from blackboard.board.tuples import FREED
@@ -41,7 +41,7 @@ class _Waiting:
     """One space's seekers, filed so that a tuple is tried only on the templates whose terms it has."""
 
     def __init__(self) -> None:
-        self.by_fields: dict[Terms, dict[Terms, dict[tuple[bytes, bool], dict[Seeker, None]]]] = {}
+        self.by_fields: dict[Shape, dict[Terms, dict[tuple[bytes, bool], dict[Seeker, None]]]] = {}
         self.promised: set[int] = set()
 
     def add(self, seeker: Seeker) -> None:
@@ -61,17 +61,15 @@ class _Waiting:
         if not by_terms:
             del self.by_fields[template.fields]
 
-    def matching(self, fields: Fields) -> Iterator[dict[Seeker, None]]:
-        needed = {name for names in self.by_fields for name in names if name in fields}
-        terms = {name: term(name, fields[name]) for name in needed}
-        for names, by_terms in self.by_fields.items():
-            for line in by_terms.get(tuple(terms.get(name, "") for name in names), {}).values():
-                if next(iter(line)).template.passes(fields):
+    def matching(self, examined: Examined) -> Iterator[dict[Seeker, None]]:
+        for shape, by_terms in self.by_fields.items():
+            for line in by_terms.get(examined.terms(shape), {}).values():
+                if next(iter(line)).template.passes(examined):
                     yield line
 
     def offer(self, event: Event) -> None:
         takers: list[Seeker] = []
-        for line in self.matching(fields_of(event.value or b"")):
+        for line in self.matching(Examined(event.value)):
             for seeker in line:
                 if seeker.offer is None and seeker.takes:
                     takers.append(seeker)

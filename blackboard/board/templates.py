@@ -21,6 +21,8 @@ from blackboard.errors import Problem
 from blackboard.store import KeyRange
 
 Fields = Mapping[str, Raw]
+Shape = tuple[tuple[str, bool], ...]
+"""The fields that a template names, each with whether it seeks an array or object there."""
 
 _ORDERED_BYTES = 32
 _MAX_CHOICES = 100
@@ -62,17 +64,41 @@ def _term(field: str, value: Any) -> str:
     return f"{_place(field, value)}.{_hash(canonical(value), 12)}"
 
 
-def term(field: str, json: Raw) -> str:
-    return _term(field, parse(bytes(json)))
-
-
 def terms(fields: Fields) -> list[str]:
-    return [term(field, json) for field, json in fields.items()]
+    return [_term(field, parse(bytes(json))) for field, json in fields.items()]
+
+
+def _is_nested(json: Raw) -> bool:
+    return memoryview(json)[0] in b"[{"
+
+
+class Examined:
+    """A tuple that templates are tried on. Each field is parsed once at most, and only if it is asked for."""
+
+    def __init__(self, json: bytes | None) -> None:
+        self.fields = fields_of(json or b"{}")
+        self._terms: dict[str, str] = {}
+        self._scalars: dict[str, Any] = {}
+
+    def term(self, field: str, nested: bool) -> str:
+        """Empty for what is absent, and for an array or object, which may be large, unless one is sought."""
+        if field not in self.fields or (not nested and _is_nested(self.fields[field])):
+            return ""
+        if field not in self._terms:
+            (self._terms[field],) = terms({field: self.fields[field]})
+        return self._terms[field]
+
+    def terms(self, shape: Shape) -> tuple[str, ...]:
+        return tuple(self.term(field, nested) for field, nested in shape)
+
+    def scalar(self, field: str) -> Any:
+        if field not in self._scalars and field in self.fields and not _is_nested(self.fields[field]):
+            self._scalars[field] = parse(bytes(self.fields[field]))
+        return self._scalars.get(field)
 
 
 class Comparison(NamedTuple):
-    field: str
-    holds: Callable[[Any], bool]
+    holds: Callable[[Examined], bool]
     ranges: list[KeyRange]
     """Where the terms of all values that it holds for lie."""
 
@@ -95,10 +121,11 @@ def _in_order(field: str, bounds: Mapping[str, Any]) -> Comparison:
         if name in ("lt", "lte", "prefix"):
             end = min(end, place + (_PAST if name == "prefix" else "." + _PAST))
 
-    def holds(value: Any) -> bool:
+    def holds(examined: Examined) -> bool:
+        value = examined.scalar(field)
         return type(value) is kind and all(_ORDERS[name](value, bound) for name, bound in bounds.items())
 
-    return Comparison(field, holds, [KeyRange(start, end)])
+    return Comparison(holds, [KeyRange(start, end)])
 
 
 def _among(field: str, choices: Any) -> Comparison:
@@ -106,13 +133,15 @@ def _among(field: str, choices: Any) -> Comparison:
         raise _bad(field, f"in takes a list of {_MAX_CHOICES} values at most")
     wanted = {_term(field, choice) for choice in choices}
     ranges = [KeyRange(term, term + _PAST) for term in wanted]
-    return Comparison(field, lambda value: _term(field, value) in wanted, ranges)
+    nested = any(isinstance(choice, list | dict) for choice in choices)
+    return Comparison(lambda examined: examined.term(field, nested) in wanted, ranges)
 
 
 def _other_than(field: str, unwanted: Any) -> Comparison:
     gap = _term(field, unwanted)
     ranges = [KeyRange(_stem(field), gap), KeyRange(gap + _PAST, _stem(field) + _PAST)]
-    return Comparison(field, lambda value: _term(field, value) != gap, ranges)
+    nested = isinstance(unwanted, list | dict)
+    return Comparison(lambda each: field in each.fields and each.term(field, nested) != gap, ranges)
 
 
 def _comparisons(field: str, given: Fields) -> list[Comparison]:
@@ -128,19 +157,14 @@ class Template:
     """A tuple matches if it has each field of ``equal`` with that value, and passes each comparison."""
 
     def __init__(self, equal: Fields, where: Mapping[str, Fields]) -> None:
-        self.fields = tuple(sorted(equal))
-        self.terms = tuple(term(field, equal[field]) for field in self.fields)
+        self.fields: Shape = tuple((field, _is_nested(equal[field])) for field in sorted(equal))
+        self.terms = tuple(terms({field: equal[field] for field, _ in self.fields}))
         self.comparisons = [each for field, given in where.items() for each in _comparisons(field, given)]
         self.identity = blake2b(msgspec.json.encode((self.terms, where)), digest_size=16).digest()
 
-    def passes(self, fields: Fields) -> bool:
+    def passes(self, examined: Examined) -> bool:
         """Whether the comparisons hold."""
-        return all(
-            each.field in fields and each.holds(parse(bytes(fields[each.field]))) for each in self.comparisons
-        )
+        return all(each.holds(examined) for each in self.comparisons)
 
-    def matches(self, fields: Fields) -> bool:
-        return self.passes(fields) and all(
-            field in fields and term(field, fields[field]) == wanted
-            for field, wanted in zip(self.fields, self.terms, strict=True)
-        )
+    def matches(self, examined: Examined) -> bool:
+        return examined.terms(self.fields) == self.terms and self.passes(examined)

@@ -7,7 +7,7 @@ arrival, and what is not found up to some position will never be there.
 
 from collections.abc import AsyncIterator, Container, Iterable
 
-from blackboard.board.templates import Template, fields_of
+from blackboard.board.templates import Examined, Template
 from blackboard.board.transaction import Transaction
 from blackboard.board.view import View
 from blackboard.store import Event, KeyRange, Row
@@ -152,7 +152,7 @@ class Search:
                 event = await self._view.get(self._space, key)
                 if event is None or event.revision != position or self._skips(position):
                     continue
-                if certain or test(fields_of(event.value or b"")):
+                if certain or test(Examined(event.value)):
                     self.found = event
                     return
 

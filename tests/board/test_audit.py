@@ -95,6 +95,12 @@ async def test_an_agents_first_read_of_each_version_is_recorded_once(server, tea
     assert {event["type"] for event in await team.ana.all_events()} == {"entry.created", "entry.updated"}
 
 
+async def test_what_an_agent_recalls_counts_as_read(team):
+    item = await team.ana.post("S/memory", {"text": "zebras are striped", "tier": "project"})
+    await (await team.bo.add_agent("reader")).post("S/memory/search", {"query": "zebras"})
+    assert [event["key"] for event in await audit(team.ana, type="read")] == [f"_memory/{item['id']}"]
+
+
 async def test_the_command_exports_exact_json_lines_with_or_without_a_server(server, team, database):
     await team.ana.put("S/entries/odd", b'{"n": 1.10,\r\n "t": "\\u001b[2J\\n"}')
     variables = {"BLACKBOARD_URL": server.url, "BLACKBOARD_TOKEN": team.bo.token}

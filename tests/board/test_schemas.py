@@ -26,6 +26,8 @@ async def test_errors_point_at_the_field_on_every_path(team):
     assert (reply.refusal, reply.json["key"]) == ((422, "schema_violation"), "tickets/2")
     assert (await team.bo.call("GET", "S/entries/notes/2")).status == 404
     assert (await team.bo.call("PUT", "S/files/tickets/3", b"text")).refusal == (422, "schema_violation")
+    conflict = {"key": "tickets/1", "version": 1, "value": 5}
+    assert (await team.bo.call("POST", "S/conflicts", conflict)).refusal == (422, "schema_violation")
     await team.bo.post("S/txn", {"writes": [{"key": "tickets/1", "delete": True, "if_version": 1}]})
 
     assert (await team.bo.get("S/schemas"))["schemas"] == [

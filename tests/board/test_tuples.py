@@ -6,7 +6,7 @@ import pytest
 from support.servers import Server, eventually
 
 from blackboard.board import Origin, tuples
-from blackboard.board.templates import Template, fields_of, terms
+from blackboard.board.templates import Examined, Template, fields_of, terms
 
 
 async def put(api, **value):
@@ -61,8 +61,8 @@ async def test_a_tuple_is_read_taken_and_finished(team):
 )
 def test_equal_means_equal_as_json(stored, wanted, equal):
     template = Template(fields_of(f'{{"x": {wanted}}}'), {})
-    assert template.matches(fields_of(f'{{"x": {stored}}}')) == equal
-    assert not template.matches(fields_of(f'{{"y": {stored}}}'))
+    assert template.matches(Examined(f'{{"x": {stored}}}')) == equal
+    assert not template.matches(Examined(f'{{"y": {stored}}}'))
 
 
 async def test_a_tuple_comes_back_exactly(team):
@@ -87,7 +87,7 @@ async def test_the_index_finds_what_a_scan_would(server, team):
     chance = random.Random(7)
     texts = ["", "a", "ab", "b", "续", "x" * 40 + "a", "x" * 40 + "b"]
     numbers = [*range(-20, 20), 2**70, 2**70 + 1]
-    pools = {"a": [0, 1], "b": [0, 1, 2, True, None], "n": numbers, "t": texts}
+    pools = {"a": [0, 1], "b": [0, 1, 2, True, None, [1], {"k": 2}], "n": numbers, "t": texts}
 
     def some(share):
         return {name: chance.choice(pool) for name, pool in pools.items() if chance.random() < share}
@@ -105,7 +105,9 @@ async def test_the_index_finds_what_a_scan_would(server, team):
         if chance.random() < 0.4:
             where["t"] = {chance.choice(["gt", "gte", "lt", "lte", "ne", "prefix"]): chance.choice(texts)}
         if chance.random() < 0.2:
-            where["b"] = {"in": chance.sample(pools["b"], 2)}
+            where["b"] = chance.choice(
+                [{"in": chance.sample(pools["b"], 2)}, {"ne": chance.choice(pools["b"])}]
+            )
         tests = [(field, "in", [value]) for field, value in template.items()]
         tests += [(field, name, bound) for field, given in where.items() for name, bound in given.items()]
         for _ in range(2):

@@ -111,6 +111,7 @@ async def report_conflict(call: Call, space: str, body: Conflict) -> QuestionVie
     caller = call.caller
     check_writable(caller, body.key, call.node.settings)
     check_value(bytes(body.value), call.node.settings)
+    await call.node.schemas.check(space, {body.key: bytes(body.value)})
 
     async def work(tx: Transaction) -> QuestionView:
         current = await tx.get(space, body.key)

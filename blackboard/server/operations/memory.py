@@ -185,7 +185,14 @@ async def search(call: Call, space: str, body: Query) -> Results:
     await call.refresh()
     if not call.caller.may_enter(space):
         raise not_a_member(space)
+    await _record_reads(call, space, results.results)
     return results
+
+
+async def _record_reads(call: Call, space: str, found: Sequence[Recalled]) -> None:
+    if call.caller.is_agent:
+        events = [await call.board.version(items.home(space, item), item.key, item.version) for item in found]
+        call.node.reads.notice(call.origin, filter(None, events))
 
 
 class Similar(Body):
@@ -206,7 +213,9 @@ async def precedents(call: Call, space: str, body: Similar) -> Precedents:
 async def get(call: Call, space: str, id: ItemId) -> Recalled:
     """Read one item."""
     check_covered(call.caller, MEMORY + id, call.node.settings)
-    return recalled(*await items.find(call.board, call.caller, space, id))
+    item = recalled(*await items.find(call.board, call.caller, space, id))
+    await _record_reads(call, space, [item])
+    return item
 
 
 class Correction(Body):

@@ -1,0 +1,80 @@
+"""Workers emptying a queue: each job is claimed durably, and then finished durably."""
+
+import asyncio
+import json
+import random
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+
+from benchmarks.figures import OURS, Row, interleaved, show
+from benchmarks.peers import SPACE, Peer, blackboard, consul
+from benchmarks.wire import Connection, connect
+
+WORKERS = 32
+JOBS = 1000
+PAYLOAD = "v" * 200
+
+
+async def _put_tuple(connection: Connection, queue: str, n: int) -> None:
+    value = {"queue": queue, "n": n, "payload": PAYLOAD}
+    await connection.call("POST", f"{SPACE}/tuples", json.dumps({"value": value}))
+
+
+async def _take_and_ack(connection: Connection, queue: str) -> int:
+    done, body = 0, json.dumps({"template": {"queue": queue}})
+    while taken := (await connection.call("POST", f"{SPACE}/tuples/take", body)).body:
+        await connection.call("POST", f"/v1/leases/{json.loads(taken)['lease']}/ack")
+        done += 1
+    return done
+
+
+async def _put_key(connection: Connection, queue: str, n: int) -> None:
+    await connection.call("PUT", f"/v1/kv/{queue}/{n:06}", PAYLOAD)
+
+
+async def _list_and_cas(connection: Connection, queue: str) -> int:
+    """Workers list only the keys and pick among the oldest at random, which spares Consul most conflicts."""
+    done = 0
+    while (listed := await connection.call("GET", f"/v1/kv/{queue}/?keys")).status == 200:
+        key = random.choice(json.loads(listed.body)[: 4 * WORKERS])
+        if (found := await connection.call("GET", f"/v1/kv/{key}")).status != 200:
+            continue
+        (job,) = json.loads(found.body)
+        claim = f"/v1/kv/{key}?flags=1&cas={job['ModifyIndex']}"
+        if not job["Flags"] and json.loads((await connection.call("PUT", claim, PAYLOAD)).body):
+            await connection.call("DELETE", f"/v1/kv/{key}")
+            done += 1
+    return done
+
+
+async def _together(peer: Peer, work: Callable[[Connection], Awaitable[int]]) -> int:
+    async def worker() -> int:
+        async with connect(peer) as connection:
+            return await work(connection)
+
+    return sum(await asyncio.gather(*(worker() for _ in range(WORKERS))))
+
+
+async def _jobs_a_second(peer: Peer) -> float:
+    put, empty = (_put_tuple, _take_and_ack) if peer.name == OURS else (_put_key, _list_and_cas)
+    queue, numbers = secrets.token_hex(4), iter(range(JOBS))
+
+    async def fill(connection: Connection) -> int:
+        return len([await put(connection, queue, n) for n in numbers])
+
+    await _together(peer, fill)
+    start = time.perf_counter()
+    if (done := await _together(peer, lambda connection: empty(connection, queue))) != JOBS:
+        raise SystemExit(f"{peer.name} finished {done} jobs of {JOBS}.")
+    return JOBS / (time.perf_counter() - start)
+
+
+def measure(rounds: int) -> list[Row]:
+    with blackboard() as ours, consul() as theirs:
+        samples = interleaved((ours, theirs), rounds, lambda peer: asyncio.run(_jobs_a_second(peer)))
+    return [Row(f"{WORKERS} workers emptying a queue of {JOBS:,}", "jobs/s", samples, {"Consul": 5})]
+
+
+if __name__ == "__main__":
+    show(measure(3))
