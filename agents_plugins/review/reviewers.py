@@ -14,7 +14,7 @@ from agents_plugins.review.parts import by_relevance, within
 from agents_plugins.review.reading import Reading, Verdict
 from blackboard.agents import Agent, Evidence, Job, Opinion, Question, hookimpl
 from blackboard.client import Problem
-from blackboard.models import ModelError, default_embedder_name, open_embedder
+from blackboard.models import ModelError, default_embedder_name
 from blackboard.text import Document, Format, Topic
 
 T = TypeVar("T")
@@ -124,7 +124,7 @@ class Meaning(DocumentReviewer):
 
         async def embed() -> Meanings | Verdict:
             try:
-                return await Meanings(reading, await open_embedder(name)).prepare()
+                return await Meanings(reading, await job.embedder(name)).prepare()
             except ModelError as error:
                 # Kept like a result, or every question would wait for the same download to fail.
                 return Verdict(None, 0, f"Cannot check: {error}")

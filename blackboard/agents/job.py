@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from blackboard.client import AsyncClient, Problem
 
 if TYPE_CHECKING:
-    from blackboard.models import Model, Reply
+    from blackboard.models import Embedder, Model, Reply
 
 # The question or session moved on while the agent thought.
 _TOO_LATE = (404, 409)
@@ -50,6 +50,19 @@ class Job:
         return await RoutedModel.open(
             self.board, self.model_name, kind=kind, task=self.task, answered=answered
         )
+
+    async def embedder(self, name: str) -> "Embedder":
+        """Open an embedder, unless this work is sensitive and it is not local."""
+        from blackboard.models import ModelError, open_embedder
+
+        embedder = await open_embedder(name)
+        if not embedder.local:
+            routing = await self.board.request("POST", self.board.path("models", "route"), {"kind": "embed"})
+            if routing["sensitive"]:
+                raise ModelError(
+                    "model_needs_person", "This work is sensitive, and the embedder is not local."
+                )
+        return embedder
 
     async def precedents(self, question: str) -> list[str]:
         """How people ruled on questions like this one, each with its source, as lines for a prompt."""

@@ -95,6 +95,8 @@ class Doctor:
         if not await self.check("store", store):
             return
         listed = await client.request("GET", "/v1/plugins", params={"wait": 20})
+        if not listed["agents"]:
+            await self.plugins()
         self.named_models.update(listed["models"])
         for agent in listed["agents"]:
             broken = agent["state"] in ("stuck", "failed")

@@ -41,7 +41,7 @@ def _pieces(text: str, format: Format) -> Iterator[tuple[int, str]]:
     for section in split(text, format).sections:
         groups: list[tuple[int, str]] = []
         for passage in section.passages:
-            if passage.kind == "comment" or passage.text == WITHHELD:
+            if passage.kind in ("comment", "links") or passage.text == WITHHELD:
                 continue
             if groups and len(groups[-1][1]) + len(passage.text) < LONGEST_PASSAGE // 2:
                 groups[-1] = groups[-1][0], f"{groups[-1][1]}\n\n{passage.text}"

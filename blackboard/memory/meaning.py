@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 
-# Small, because a query waits for the batch that is under way.
-_BATCH = 16
+# A query waits for the batch that is under way, so batches are small.
+_BATCH, _BATCH_CHARACTERS = 32, 4000
 PROBE = "The team chose a database. 团队选定了数据库。"
 
 
@@ -41,6 +41,7 @@ class Meaning:
         self._identity = ""
         self._dimensions = 0
         self._adopting = asyncio.Lock()
+        self._turn = asyncio.Lock()
         self._news = asyncio.Event()
         self._backlog: asyncio.Task[None] | None = None
 
@@ -65,8 +66,12 @@ class Meaning:
             await self._adopt()
             if await self._withheld(space):
                 return "this space is sensitive and the embedder is not local"
-            await self._embed_some(scopes)
-            return (await self._embed([query]))[0]
+            async with self._turn:
+                # What was just added is worth a wait. A long backlog is not.
+                if len(await (await self._indexer.current()).unembedded(_BATCH, scopes)) in range(1, _BATCH):
+                    while await self._embed_some(scopes):
+                        pass
+                return (await self._embed([query]))[0]
         except EmbedderDown as error:
             return f"the embedder failed ({error})"
 
@@ -75,8 +80,10 @@ class Meaning:
             self._news.clear()
             try:
                 await self._adopt()
-                while await self._embed_some():
-                    pass
+                more = True
+                while more:
+                    async with self._turn:
+                        more = await self._embed_some()
             except (EmbedderDown, StoreUnavailable):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._news.wait(), REST_SECONDS)
@@ -116,20 +123,26 @@ class Meaning:
             self._identity, self._dimensions = stored, len(probe)
 
     async def _embed_some(self, scopes: Sequence[str] = ()) -> bool:
-        index, identity = await self._indexer.current(), self._identity
+        index = await self._indexer.current()
         waiting = await index.unembedded(_BATCH, scopes)
         if not waiting:
             return False
         await self._adopt()
+        identity = self._identity
         if self._board.store.shared:
             await self._board.sync()
         await self._board.prefetch([(indexed.space, indexed.key) for indexed in waiting])
-        texts = {}
+        texts: dict[int, str] = {}
+        skipped: dict[int, Vector | None] = {}
         for indexed in waiting:
+            if sum(map(len, texts.values())) > _BATCH_CHARACTERS:
+                break
             event = await self._board.get(indexed.space, indexed.key)
             item = read_item(event)
             if event and item and event.revision == indexed.id and not await self._withheld(event.space):
                 texts[indexed.id] = item.text
+            else:
+                skipped[indexed.id] = None
         vectors = dict(zip(texts, await self._embed(list(texts.values())), strict=True))
-        await index.set_vectors(identity, {indexed.id: vectors.get(indexed.id) for indexed in waiting})
+        await index.set_vectors(identity, {**skipped, **vectors})
         return True

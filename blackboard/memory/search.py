@@ -22,6 +22,8 @@ _QUERY_TERMS, _SCOPED_TERMS = 200, 500
 _SCORED_BY_DATABASE = 2500
 """How many matches of the rarest terms the database ranks. Commoner terms count only in the final ranking."""
 _CANDIDATES = 50
+_GOOD_MATCH = 0.75
+"""Of the best cosine, or of the query's terms."""
 _UNRELATED_BELOW = 0.25
 """Every query has a nearest item. Under this cosine it is not worth showing."""
 
@@ -31,10 +33,12 @@ async def rank(
 ) -> list[tuple[Indexed, float]]:
     """``sizes`` says how many items each scope has."""
     depth = max(limit, _CANDIDATES)
-    words, meaning = await asyncio.gather(
+    (words, covering), meaning = await asyncio.gather(
         by_words(index, sizes, query, depth), by_meaning(index, sizes, vector, depth)
     )
-    best = fuse(words, meaning)[:limit]
+    # Ranks alone would put a poor match of both kinds above a good match of one, so good ones count twice.
+    close = [pair for pair in meaning if pair[1] >= _GOOD_MATCH * meaning[0][1]]
+    best = fuse(words, covering, meaning, close)[:limit]
     found = {item.id: item for item in await index.items([id for id, _ in best])}
     return [(found[id], score) for id, score in best if id in found]
 
@@ -50,7 +54,10 @@ async def by_meaning(
     return sorted((pair for pair in near if pair[1] >= _UNRELATED_BELOW), key=lambda pair: -pair[1])[:limit]
 
 
-async def by_words(index: MemoryIndex, sizes: Mapping[str, int], query: str, limit: int) -> Ranking:
+async def by_words(
+    index: MemoryIndex, sizes: Mapping[str, int], query: str, limit: int
+) -> tuple[Ranking, Ranking]:
+    """The best matches, and those of them that hold most of the query."""
     wanted = list(dict.fromkeys(search_terms(query)))[:_QUERY_TERMS]
     holders = await index.holders([scope + term for scope in sizes for term in wanted])
     overall = Counter({term: sum(holders.get(scope + term, 0) for scope in sizes) for term in wanted})
@@ -68,8 +75,14 @@ async def by_words(index: MemoryIndex, sizes: Mapping[str, int], query: str, lim
         ids.update(await index.holding_any({term: rare[term] for term in rarest}, limit))
     # The newer of two equal matches comes first.
     candidates = sorted(await index.items(ids), reverse=True)
-    ranking = rank_by_terms(rarities, [item.terms.split() for item in candidates])
-    return [(candidates[position].id, score) for position, score in ranking[:limit]]
+    texts = [item.terms.split() for item in candidates]
+    ranking = rank_by_terms(rarities, texts)[:limit]
+    covering = [
+        pair for pair in ranking if len(rarities.keys() & texts[pair[0]]) >= _GOOD_MATCH * len(wanted)
+    ]
+    return [(candidates[n].id, score) for n, score in ranking], [
+        (candidates[n].id, score) for n, score in covering
+    ]
 
 
 async def _holding_several(index: MemoryIndex, rarest_first: Sequence[str], limit: int) -> list[int]:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from contextlib import suppress
 
 import msgspec
 
@@ -31,4 +32,6 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    # The server may be killed while a batch is under way.
+    with suppress(BrokenPipeError):
+        main(sys.argv[1])

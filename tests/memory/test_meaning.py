@@ -53,6 +53,13 @@ async def test_meaning_finds_new_items_within_the_callers_rights(endpoint, start
     assert "我们买了汽车" in endpoint.received
 
 
+async def test_a_good_match_by_meaning_beats_a_poor_one_of_both_kinds(endpoint, start):
+    team = await Team.gather((await start()).admin)
+    for text in ("We leased a car", "They chose tea, a beverage, for the cat in the car"):
+        await remember(team.ana, text)
+    assert (await search(team.bo, "which automobile was it that we chose"))[0][0] == "We leased a car"
+
+
 async def test_another_model_behind_the_same_name_reindexes_and_the_same_one_does_not(endpoint, start):
     server = await start()
     team = await Team.gather(server.admin)

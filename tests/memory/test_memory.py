@@ -104,6 +104,19 @@ async def test_corrected_and_forgotten_text_leaves_the_index(server, team):
     assert await found(team.bo, "launch") == []
 
 
+async def test_rolled_back_and_erased_text_leaves_the_index(server, team):
+    agent, trace = await team.ana.add_agent("scribe"), "ab" * 16
+    guess = {"text": "The launch is in March.", "tier": "project"}
+    await agent.post("S/memory", guess, headers={"traceparent": f"00-{trace}-{'1' * 16}-01"})
+    await remember(team.ana, "The password is zorkmids99")
+    assert await found(team.bo, "March") and await found(team.bo, "zorkmids99")
+    await team.ana.post(f"/v1/traces/{trace}/rollback", {})
+    await team.admin.post("/v1/erasures", {"text": "zorkmids99"})
+    assert await found(team.bo, "March zorkmids99") == []
+    assert await found(team.bo, "password") == ["The password is [erased]"]
+    assert not any(b"zorkmids" in file.read_bytes() for file in server.options.data.glob("memory-index*"))
+
+
 async def test_an_agent_infers_and_cannot_change_what_a_person_confirmed(team):
     agent = await team.bo.add_agent("scribe")
     guess = await agent.post("S/memory", {"text": "Ana likes tea", "tier": "project", "status": "confirmed"})
