@@ -86,6 +86,9 @@ class Call:
 
     async def show(self, events: Iterable[Event]) -> list[Entry]:
         """The way by which entries and events reach a caller."""
+        if self._epoch != self.node.gate.epoch and self.caller.token_id:
+            # Rights changed while the store was read, and these events may be later than that.
+            await self.refresh()
         shown = [event for event in events if self.caller.may_read(event)]
         if self.caller.is_agent:
             if self.node.reads.backed_up:

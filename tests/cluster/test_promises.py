@@ -73,6 +73,22 @@ async def test_a_write_that_waits_for_the_lock_is_refused_if_its_token_is_revoke
     assert (await team.ana.call("GET", "S/entries/late")).status == 404
 
 
+async def test_a_slow_read_shows_nothing_written_after_its_token_was_revoked(team, join, monkeypatch):
+    cursor = (await team.ana.get("S/entries"))["cursor"]
+    agent = await team.ana.add_agent("scout")
+    slow = await join()
+    store, hash_at = slow.node.board.store, slow.node.board.store.hash_at
+
+    async def after_the_revocation(revision):
+        await team.ana.delete(f"/v1/tokens/{agent.token_id}")
+        await team.ana.put("S/entries/secret", 1)
+        await slow.node.board.sync()
+        return await hash_at(revision)
+
+    monkeypatch.setattr(store, "hash_at", after_the_revocation)
+    assert (await agent.at(slow.url).call("GET", "S/events", cursor=cursor)).status == 401
+
+
 async def test_a_repeat_on_another_node_gets_the_first_answer(team, near, far):
     once = {"Idempotency-Key": "one", "If-Match": "*"}
     answers = await asyncio.gather(
