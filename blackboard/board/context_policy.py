@@ -23,11 +23,12 @@ FIELD = "context_policy"
 WITHHELD = "[private]"
 ORIGINALS = "_private/"
 
-# A line of its own: bare, as a Markdown or HTML comment, or as a reStructuredText comment.
-_MARK = re.compile(rf"[\s\ufeff>]*(?:<!--|\.\.)?\s*{FIELD}\s*::?\s*(.*?)\s*(?:-->(.*))?", re.I | re.S)
-_MENTION = re.compile(FIELD, re.IGNORECASE)
-# One that is set in backticks is only being talked about.
-_COMMENT_START = re.compile(r"(?<!`)<!--\s*$")
+_NAME = "context[-_]policy"
+_MENTION = re.compile(_NAME, re.IGNORECASE)
+_MENTION_IN_JSON = re.compile(_NAME.encode(), re.IGNORECASE)
+# It opens a line, in whatever punctuation makes a comment there. In backticks it is only being talked about.
+_MARK = re.compile(rf"[^\w`]*{_NAME}[\s*]*[:=：]+(.*)", re.IGNORECASE | re.DOTALL)
+_INSIDE_A_LINE = re.compile(rf"(?<!`)(?:<!--|[\[({{])\s*{_NAME}\s*[:=：]", re.IGNORECASE)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _HASHES = re.compile(r" {0,3}(#{1,6})\s")
 _UNDERLINE = re.compile(r"([=\-~^\"'*+#])\1{2,}\s*")
@@ -77,7 +78,7 @@ async def as_written(view: View, caller: Caller, shared: Event) -> Event:
 
 def shared_part(value: bytes) -> bytes:
     """The JSON text that others may see. It is ``value`` itself if nothing is private."""
-    if b"context_policy" not in value.lower():
+    if not (b"olicy" in value or b"OLICY" in value) or not _MENTION_IN_JSON.search(value):
         return value
     try:
         return _shared_part(value)
@@ -106,7 +107,7 @@ def _shared_part(value: bytes) -> bytes:
 
 def _apply_policy(fields: dict[str, Raw]) -> dict[str, Raw] | None:
     """The policy goes with what it hides, so that saving the shared part again hides nothing else."""
-    name = next((name for name in fields if name.lower() == FIELD), None)
+    name = next((name for name in fields if _MENTION.fullmatch(name)), None)
     policy = None if name is None else msgspec.json.decode(fields[name])
     if name is None or policy in (None, "shared", "public"):
         return fields
@@ -149,16 +150,12 @@ def _marked(lines: list[str]) -> Iterator[range]:
     while position < len(lines):
         line = lines[position]
         start, position = position, position + 1
-        if not (mention := _MENTION.search(line)):
-            continue
-        mark = _MARK.fullmatch(line.strip()) if mention.start() < 40 and len(line) < 200 else None
-        said = mark[1].strip("\"'").lower() if mark else None
-        if said in ("shared", "public"):
-            continue
-        if said == "private" and mark and not mark[2]:
+        mark = _MARK.match(line)
+        said = re.findall(r"\w+", mark[1].lower()) if mark else None
+        if said == ["private"]:
             position = _end_of_block(lines, position)
             yield range(start, position)
-        elif mark or _COMMENT_START.search(line, max(0, mention.start() - 20), mention.start()):
+        elif said not in (["shared"], ["public"]) and (mark or _INSIDE_A_LINE.search(line)):
             raise _unclear(f"The {FIELD} on line {start + 1} is not `private` on a line of its own")
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
-import jsonschema_rs
 import msgspec
 
 from blackboard.models.failures import InvalidReply
@@ -75,6 +74,8 @@ def _refuse_constant(name: str) -> None:
 
 
 def check_calls(calls: Sequence[ToolCall], tools: Sequence[Tool]) -> None:
+    import jsonschema_rs  # The server imports this module for names alone, and starts sooner without it.
+
     offered = {tool.name: tool for tool in tools}
     for call in calls:
         if call.name not in offered:

@@ -19,6 +19,8 @@ DOCUMENT = f"# Plan\n\nWe ship in May.\n\n{MARK}\nOur floor is\n40 zorkmids.\n\n
         "<!--Context_Policy:PRIVATE-->\nsecret",
         ".. context_policy: private\n\nsecret",
         "context_policy: 'private'\nsecret",
+        "[//]: # (context-policy = private)\nsecret",
+        "**context_policy**：private\nsecret",
         f"{MARK}\n```\nsecret\n\nsecret\n```",
         f"{MARK}\n## secret\n\nsecret\n\n### secret\n\n```\n# secret\n```\n\nsecret",
         f"secret heading {MARK}",
@@ -63,6 +65,8 @@ def test_a_policy_as_a_field(value, shared):
         "<!-- context_policy: privat -->\na",
         "---\ncontext_policy:\n  private: [1]\n---\na",
         f"{MARK} a",
+        "context_policy: private " + "a " * 500,
+        "a [context_policy: private]\nb",
     ],
 )
 def test_a_policy_that_is_not_understood_stores_nothing(value):

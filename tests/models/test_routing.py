@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 from support.api import Team
@@ -208,38 +210,33 @@ async def test_a_call_whose_worker_died_stays_charged(routed, monkeypatch):
     ).status == 404
 
 
-THINKER = """
-from blackboard.models import ModelError
+def documented(language, holding):
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    return next(block for block in re.findall(rf"```{language}\n(.*?)```", page, re.S) if holding in block)
 
-class Thinker(Agent):
-    name = "thinker"
 
-    async def answer(self, question, job):
-        brief = await job.board.get("brief")
-        try:
-            await (await job.model()).respond(question.text)
-        except ModelError as error:
-            return Opinion.abstain(str(error))
-        return Opinion("yes", 0.9, "So the model says.", [brief.cite("ship")])
-"""
+def test_the_documented_table_loads():
+    table = load_rules([Layer("rules.yaml", documented("yaml", "routes"))]).models
+    assert table.choose("plan", sensitive=False, budget_left=1) == ["strong", "cheap"]
 
 
 async def test_an_agent_is_routed_unasked_and_sensitive_work_without_a_model_waits_for_a_person(
     routed, near, far, tmp_path, monkeypatch
 ):
-    Site(tmp_path / "site", monkeypatch).install("thinker", THINKER)
+    Site(tmp_path / "site", monkeypatch).install("reader", documented("python", "class Reader"))
+    near.replies = [chat('{"answer": "yes", "quote": "ship on Monday"}', model="near-served")]
     far.replies = [refusal(429)]
     team, _ = await routed(agents=True)
-    await status(team.admin, "thinker", "ready", "idle")
-    await team.ana.ask("open", ["thinker"])
+    await status(team.admin, "reader", "ready", "idle")
+    await team.ana.ask("open", ["reader"])
     assert (await team.ana.get("S/questions/open", wait=20))["opinions"][0]["model"] == "near-served"
 
     near.replies = [refusal(404)]
     await team.ana.put("S/sensitivity", {"sensitive": True})
-    await team.ana.ask("closed", ["thinker"], text=SECRET)
+    await team.ana.ask("closed", ["reader"], text=SECRET)
     (waiting,) = (await team.ana.get("/v1/escalations", wait=20))["escalations"]
     assert "needs a person" in waiting["opinions"][0]["rationale"]
     assert "zorkmids" not in far.received
 
     code, out, _ = await command("usage", "--by", "agent", "--url", team.ana.url, "--token", team.ana.token)
-    assert (code, out.splitlines()[1].split()[:2]) == (0, ["thinker", "3"])
+    assert (code, out.splitlines()[1].split()[:2]) == (0, ["reader", "3"])
