@@ -154,10 +154,7 @@ async def _wanted(
             settings=agent.settings | own.settings,
             watch_from=agent.since if watch else None,
         )
-        able = agent.manifest.capabilities if own.capabilities is None else own.capabilities
-        return assignment, tokens.Grant(
-            person=own.person, agent=own.name, spaces=own.spaces, capabilities=able
-        )
+        return assignment, own.grant(agent.manifest)
 
     for key in [event.key.removeprefix(SUMMONS) async for event in tx.entries(SYSTEM, SUMMONS)]:
         name, person, space = key.split("/")

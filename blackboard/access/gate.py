@@ -10,7 +10,7 @@ from blackboard.access.tokens import Token, find_token, fingerprint
 from blackboard.board import SYSTEM, Board, Caller, Event, View
 from blackboard.errors import Problem
 
-_NARROWING = frozenset({"token.revoked", "space.changed", "user.removed"})
+_CHANGING = frozenset({"token.revoked", "token.widened", "space.changed", "user.removed"})
 _MAX_REMEMBERED = 50_000
 
 
@@ -57,10 +57,10 @@ class Gate:
 
     def _notice(self, events: Sequence[Event]) -> None:
         types = {event.type for event in events if event.space == SYSTEM}
-        if types & _NARROWING or "space.created" in types:
+        if types & _CHANGING or "space.created" in types:
             self._callers.clear()
             self.epoch += 1
-        if types & _NARROWING:
+        if types & _CHANGING:
             self._board.watches.stir_all()
 
     async def admit(self, secret: str) -> Caller:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from blackboard.access.hosting import Manifest, Plugin
 from blackboard.access.names import ADMIN
 from blackboard.access.people import find_agent
+from blackboard.access.tokens import Action, Grant
 from blackboard.board import SYSTEM, Transaction, View
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
@@ -64,6 +65,29 @@ class OwnAgent(Struct, kw_only=True):
     settings: dict[str, Any] = {}
     capabilities: dict[str, float] | None = None
     """None is those of its manifest."""
+    role: str | None = None
+    actions: list[Action] | None = None
+    prefixes: list[str] | None = None
+
+    def grant(self, manifest: Manifest) -> Grant:
+        return Grant(
+            person=self.person,
+            agent=self.name,
+            role=self.role,
+            spaces=self.spaces,
+            actions=self.actions,
+            prefixes=self.prefixes,
+            capabilities=manifest.capabilities if self.capabilities is None else self.capabilities,
+        )
+
+
+async def all_own_agents(view: View, person: str | None = None) -> list[OwnAgent]:
+    prefix = f"{OWN}{person}/" if person else OWN
+    return [value_of(event, OwnAgent) async for event in view.entries(SYSTEM, prefix)]
+
+
+async def find_own_agent(view: View, person: str, name: str) -> OwnAgent | None:
+    return await view.load(SYSTEM, f"{OWN}{person}/{name}", OwnAgent)
 
 
 async def all_installed(view: View) -> dict[str, Installed]:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from blackboard.access.names import ADMIN, RESERVED
 from blackboard.board import SYSTEM, Transaction, View
+from blackboard.board.view import value_of
 from blackboard.errors import Problem
 
 
@@ -21,6 +22,8 @@ class AgentName(Struct):
     """Its owner first, then those whom it is shared with."""
     installed: bool = False
     """An installed agent acts for whoever asks it."""
+    former: list[str] = []
+    """Who have given it up. It is not free for others, since audiences and the log still speak of it."""
 
 
 def user_key(name: str) -> str:
@@ -67,7 +70,7 @@ async def claim_agent(tx: Transaction, name: str, weighed: Container[str]) -> No
     agent = await find_agent(tx, name)
     if agent and caller.principal in agent.people:
         return
-    if agent and agent.people:
+    if agent and (agent.people or (agent.former and caller.principal not in agent.former)):
         raise Problem(
             403,
             "agent_of_another",
@@ -80,3 +83,17 @@ async def claim_agent(tx: Transaction, name: str, weighed: Container[str]) -> No
             f"The name {name} is installed or has a weight in the rules, so an admin must assign it to you.",
         )
     await assign_agent(tx, name, caller.principal)
+
+
+async def release_agent(tx: Transaction, agent: AgentName, person: str) -> None:
+    agent.people.remove(person)
+    agent.former = sorted({*agent.former, person})
+    await tx.put(SYSTEM, agent_key(agent.name), agent, type="agent.released")
+
+
+async def all_agents(view: View) -> list[AgentName]:
+    return [value_of(event, AgentName) async for event in view.entries(SYSTEM, agent_key(""))]
+
+
+async def all_people(view: View) -> list[str]:
+    return [value_of(event, User).name async for event in view.entries(SYSTEM, user_key(""))]

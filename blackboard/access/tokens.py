@@ -20,6 +20,8 @@ class Grant(Struct, kw_only=True):
 
     person: str
     agent: str | None = None
+    role: str | None = None
+    """The template that it was made from."""
     spaces: list[str] | None = None
     actions: list[Action] | None = None
     prefixes: list[str] | None = None
@@ -62,8 +64,19 @@ async def issue(tx: Transaction, grant: Grant, ttl: float | None = None, secret:
         grant.expires_at = moment(tx.now + ttl)
         tx.set_row(f"token-expiry/{id}", due=tx.now + ttl)
     await tx.put(SYSTEM, TOKENS + id, Token(id, hash, grant), type="token.issued")
-    tx.set_row(f"token/{grant.person}/{id}")
+    for row in _index_rows(id, grant):
+        tx.set_row(row)
     return Issued(id, secret, grant.expires_at)
+
+
+def _index_rows(id: str, grant: Grant) -> list[str]:
+    return [f"token/{grant.person}/{id}", *(f"token-in/{space}/{id}" for space in grant.spaces or ())]
+
+
+async def widen(tx: Transaction, token: Token, grant: Grant) -> None:
+    await tx.put(SYSTEM, TOKENS + token.id, Token(token.id, token.hash, grant), type="token.widened")
+    for row in _index_rows(token.id, grant):
+        tx.set_row(row)
 
 
 async def prolong(tx: Transaction, token: Token, ttl: float) -> None:
@@ -74,11 +87,24 @@ async def prolong(tx: Transaction, token: Token, ttl: float) -> None:
 
 async def revoke(tx: Transaction, token: Token, type: str = "token.revoked") -> None:
     await tx.delete(SYSTEM, TOKENS + token.id, type=type)
-    tx.drop_row(f"token/{token.grant.person}/{token.id}")
-    tx.drop_row(f"token-expiry/{token.id}")
+    for row in (*_index_rows(token.id, token.grant), f"token-expiry/{token.id}"):
+        tx.drop_row(row)
 
 
 async def tokens_of(view: View, person: str) -> list[Token]:
-    ids = [row.key.rpartition("/")[2] async for row in view.rows(f"token/{person}/")]
+    return await _indexed(view, f"token/{person}/")
+
+
+async def tokens_for_space(view: View, space: str) -> list[Token]:
+    """Those that name the space, which agents' tokens do."""
+    return await _indexed(view, f"token-in/{space}/")
+
+
+async def all_tokens(view: View) -> list[Token]:
+    return await _indexed(view, "token/")
+
+
+async def _indexed(view: View, rows: str) -> list[Token]:
+    ids = [row.key.rpartition("/")[2] async for row in view.rows(rows)]
     await view.prefetch([(SYSTEM, TOKENS + id) for id in ids])
     return [token for id in ids if (token := await find_token(view, id))]

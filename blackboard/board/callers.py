@@ -78,6 +78,8 @@ class Origin(Struct):
     action: str
     trace_id: str
     model: str | None = None
+    cause: Event | None = None
+    """The message, step or change that the caller says it is acting on."""
     hops: int = 0
     chain: tuple[str, ...] = ()
 

@@ -141,11 +141,15 @@ class Call:
             raise Problem(422, "wait_too_long", f"A wait may be {longest:g} s at most (max_wait).")
         self._deadline = time.monotonic() + seconds
 
+    @property
+    def time_left(self) -> float:
+        return 0 if self.node.stopping.is_set() else self._deadline - time.monotonic()
+
     async def park(self, watch: Watch) -> bool:
         """Sleep until the watch sees something. False when the wait is over or the server is stopping."""
         while watch.first is None:
-            left = self._deadline - time.monotonic()
-            if left <= 0 or self.node.stopping.is_set():
+            left = self.time_left
+            if left <= 0:
                 return False
             if self.caller.expires is not None:
                 left = min(left, self.caller.expires - self.board.now)

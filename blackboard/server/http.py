@@ -9,6 +9,7 @@ from aiohttp import web
 
 from blackboard.board import Caller, Origin
 from blackboard.board.callers import new_trace_id
+from blackboard.board.causes import follow_cause
 from blackboard.errors import Problem
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Operation, Route, Who
@@ -125,6 +126,8 @@ class Http:
         if model := headers.get("Blackboard-Model"):
             origin.model = unescape(model)[:_MAX_MODEL_CHARS]
         call = Call(node, origin, request)
+        if operation.method != "GET" and (cause := headers.get("Blackboard-Cause")):
+            await follow_cause(node.board, origin, cause)
 
         body = b""
         if operation.method != "GET":

@@ -22,10 +22,15 @@ from blackboard.server.reads import Reads
 from blackboard.server.refusals import Refusals
 from blackboard.sessions.rulebook import Rulebook
 from blackboard.settings import Settings
+from blackboard.tasks.chains import Chains
+from blackboard.tasks.loops import LoopFound, tell_people
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+_ANSWERING = ("write", "ask")
+"""The actions with which one agent can set another going. Messages keep their own count."""
 
 
 class Options(Struct, kw_only=True):
@@ -56,6 +61,7 @@ class Node:
         self.refusals = Refusals(board)
         self.reads = Reads(board)
         self.schemas = Schemas(board)
+        self.chains = Chains(board)
         self.catalogue = load_catalogue()
         self.stopping = asyncio.Event()
         self._parts: dict[type, object] = {}
@@ -123,11 +129,15 @@ class Node:
             await operation.permit(call, space)
             if operation.body_type is not None:
                 arguments["body"] = operation.parse_body(body)
+            if space and operation.action in _ANSWERING and call.caller.is_agent:
+                self.chains.count(call.origin, space, arguments.get("key"))
             return await operation.handler(call, **arguments)
         except Problem as problem:
             if call.once is not None and problem.status not in (401, 403) and problem.status < 500:
                 # A repeat can fail a check that its first try passed, before it reaches its write.
                 await call.once.check(self.board)
+            if isinstance(problem, LoopFound):
+                await self.board.write(call.origin, partial(tell_people, self.rulebook, problem.loop))
             resource = parameters.get("key") or parameters.get("id") or ""
             self.refusals.record(call.origin, space, str(resource), problem)
             raise

@@ -1,1 +1,1 @@
-"""Plans, routing and messages."""
+"""Work that agents share out: tasks and their steps, messages, and the loops that either can fall into."""

@@ -1,25 +1,24 @@
-"""People, spaces and tokens."""
+"""People, spaces and their members."""
 
 from collections.abc import Callable
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from blackboard.access import people, spaces, tokens
+from blackboard.access import leaving, people, spaces, tokens
 from blackboard.access.names import Name
 from blackboard.access.spaces import Space
-from blackboard.access.tokens import Action, Grant, Issued
+from blackboard.access.tokens import Grant
 from blackboard.board import SYSTEM, Transaction
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.server.call import Body, Call, Seconds
+from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
-from blackboard.server.node import Node
+from blackboard.sessions.handover import hand_over
 
 feature = Feature("Access")
 
 Names = Annotated[list[Name], Meta(max_length=1000)]
-Confidence = Annotated[float, Meta(ge=0, le=1)]
 
 
 class NewUser(Body):
@@ -41,6 +40,62 @@ async def add_user(call: Call, body: NewUser) -> AddedUser:
         for agent in body.agents:
             await people.assign_agent(tx, agent, body.name)
         return AddedUser(body.name, (await tokens.issue(tx, Grant(person=body.name))).token)
+
+    return await call.write(work)
+
+
+class Person(Struct):
+    name: str
+    spaces: list[str]
+    agents: list[str]
+
+
+class People(Struct):
+    users: list[Person]
+
+
+@feature.operation("GET /v1/users", "users.list", who=Who.PERSON)
+async def list_users(call: Call) -> People:
+    """List the people who share a space with you, or as the admin everyone."""
+    caller = call.caller
+    everyone = await people.all_people(call.board) if caller.admin else [caller.actor]
+    found = {name: Person(name, [], []) for name in everyone}
+    for space in await _visible_spaces(call):
+        for name in space.members:
+            found.setdefault(name, Person(name, [], [])).spaces.append(space.name)
+    for agent in await people.all_agents(call.board):
+        for name in agent.people:
+            if name in found and (caller.admin or name == caller.actor):
+                found[name].agents.append(agent.name)
+    return People([found[name] for name in sorted(found)])
+
+
+@feature.operation("DELETE /v1/users/{name}", "users.remove", who=Who.ADMIN)
+async def remove_user(call: Call, name: Name) -> None:
+    """Remove a person. Their tokens and their agents stop at once, and their spaces pass to the admin.
+
+    What waited for them goes to the owner of its space.
+    """
+
+    async def work(tx: Transaction) -> None:
+        await leaving.remove_person(tx, name)
+        await hand_over(tx, name)
+
+    await call.write(work)
+
+
+@feature.operation("POST /v1/users/{name}/token", "users.new_token", who=Who.PERSON, secret=True)
+async def replace_token(call: Call, name: Name) -> AddedUser:
+    """Replace your own token, or as the admin that of someone who has lost theirs. Agents' tokens stay."""
+
+    async def work(tx: Transaction) -> AddedUser:
+        if not (call.caller.admin or name == call.caller.actor):
+            raise Problem(403, "admin_only", "Only the admin replaces another person's token.")
+        await leaving.require_person(tx, name)
+        for token in await tokens.tokens_of(tx, name):
+            if token.grant.agent is None:
+                await tokens.revoke(tx, token)
+        return AddedUser(name, (await tokens.issue(tx, Grant(person=name))).token)
 
     return await call.write(work)
 
@@ -99,7 +154,10 @@ async def _change_members(call: Call, name: str, change: Callable[[list[str]], l
         members = change(space.members)
         if space.owner not in members:
             raise Problem(409, "owner_stays", f"{space.owner} owns {name}, and so stays a member.")
-        return await spaces.set_members(tx, space, members)
+        changed = await spaces.set_members(tx, space, members)
+        for person in set(space.members) - set(members):
+            await hand_over(tx, person, name)
+        return changed
 
     return await call.write(work)
 
@@ -114,56 +172,3 @@ async def add_member(call: Call, space: str, person: Name) -> Space:
 async def remove_member(call: Call, space: str, person: Name) -> Space:
     """Take a person, and so their agents, out of a space that you own."""
     return await _change_members(call, space, lambda members: [name for name in members if name != person])
-
-
-class NewToken(Body):
-    agent: Name
-    spaces: Names
-    actions: list[Action] | None = None
-    prefixes: Annotated[list[Annotated[str, Meta(max_length=1024)]], Meta(max_length=100)] | None = None
-    ttl: Seconds | None = None
-    capabilities: Annotated[dict[Name, Confidence], Meta(max_length=100)] = {}
-
-
-@feature.operation("POST /v1/tokens", "tokens.issue", who=Who.PERSON, secret=True)
-async def issue_token(call: Call, body: NewToken) -> Issued:
-    """Make a token with which an agent acts for you."""
-
-    async def work(tx: Transaction) -> Issued:
-        weighed = set((await call.node.rulebook.in_force(tx, None)).named_agents)
-        for space in body.spaces:
-            if not call.caller.may_enter(space):
-                raise spaces.not_a_member(space)
-            await spaces.require_space(tx, space)
-            weighed |= (await call.node.rulebook.in_force(tx, space)).named_agents
-        await people.claim_agent(tx, body.agent, weighed)
-        grant = Grant(
-            person=call.caller.principal,
-            agent=body.agent,
-            spaces=body.spaces,
-            actions=body.actions,
-            prefixes=body.prefixes,
-            capabilities=body.capabilities,
-        )
-        return await tokens.issue(tx, grant, body.ttl)
-
-    return await call.write(work)
-
-
-@feature.operation("DELETE /v1/tokens/{id}", "tokens.revoke", who=Who.PERSON)
-async def revoke_token(call: Call, id: str) -> None:
-    """Revoke one of your tokens, or as the admin anyone's. It stops at once, parked long-polls included."""
-
-    async def work(tx: Transaction) -> None:
-        token = await tokens.find_token(tx, id)
-        if token is None or not (call.caller.admin or token.grant.person == call.caller.principal):
-            raise Problem(404, "no_such_token", "You have no token with that id.")
-        await tokens.revoke(tx, token)
-
-    await call.write(work)
-
-
-@feature.alarm("token-expiry")
-async def forget_token(node: Node, tx: Transaction, id: str, _: bytes) -> None:
-    if token := await tokens.find_token(tx, id):
-        await tokens.revoke(tx, token, type="token.expired")

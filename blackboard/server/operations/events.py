@@ -1,5 +1,6 @@
 """Watching: long-polls for events, and for an agent's work."""
 
+import asyncio
 from hashlib import sha256
 from typing import Any
 
@@ -49,6 +50,12 @@ async def watch_events(
             if not seen:
                 break
             watch.reset()
+    if events and call.caller.is_agent:
+        while pause := await call.node.chains.pause_before(call.caller, events):
+            if call.time_left <= 0:
+                return Events([], await cursor_at(board, events[0].revision - 1))
+            await asyncio.sleep(min(pause, call.time_left))
+            await call.refresh()
     return Events(await call.show(events), await cursor_at(board, position))
 
 

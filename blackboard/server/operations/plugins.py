@@ -90,7 +90,7 @@ class Chosen(Struct):
     agents: list[str]
 
 
-def _check_settings(agent: Installed, given: dict[str, Any]) -> None:
+def check_settings(agent: Installed, given: dict[str, Any]) -> None:
     import jsonschema_rs
 
     name, schema = agent.manifest.name, agent.manifest.settings_schema
@@ -108,7 +108,7 @@ async def enable(call: Call, name: Name, body: Enabling) -> Chosen:
     """Set the spaces, panels and settings of an agent, or of all in a plugin. It needs no restart."""
     now = await cursor_at(call.board, call.board.head.revision)
     if isinstance(model := body.settings.get("model"), str):
-        await _check_model_name(call, model)
+        await check_model_name(call, model)
 
     async def work(tx: Transaction) -> Chosen:
         agents = await _choose(tx, name, body.spaces)
@@ -116,7 +116,7 @@ async def enable(call: Call, name: Name, body: Enabling) -> Chosen:
             if body.spaces is not None or body.all_spaces or agent.spaces == []:
                 agent.spaces, agent.left_out, agent.since = None if body.all_spaces else body.spaces, [], now
             agent.domains = agent.domains if body.domains is None else body.domains
-            _check_settings(agent, {k: v for k, v in body.settings.items() if v is not None})
+            check_settings(agent, {k: v for k, v in body.settings.items() if v is not None})
             agent.settings = {k: v for k, v in (agent.settings | body.settings).items() if v is not None}
             await tx.put(SYSTEM, AGENTS + agent.manifest.name, agent, type="plugin.enabled")
             await recall(tx, agent.manifest.name)
@@ -154,7 +154,7 @@ class ModelChoice(Body):
     model: Word
 
 
-async def _check_model_name(call: Call, name: str) -> None:
+async def check_model_name(call: Call, name: str) -> None:
     check_name(name, (await call.node.rulebook.in_force(call.board, None)).models.available)
 
 
@@ -164,7 +164,7 @@ async def use_model(call: Call, space: str, body: ModelChoice) -> None:
 
     The admin may name any. Others get 403 unless the admin has allowed it.
     """
-    await _check_model_name(call, body.model)
+    await check_model_name(call, body.model)
     await call.write(lambda tx: installed.permit_model(tx, space, body.model))
 
 
@@ -179,7 +179,7 @@ class AllowedModels(Struct):
 @feature.operation("POST /v1/agent-models", "plugins.allow_model", who=Who.ADMIN)
 async def allow_model(call: Call, body: Allowance) -> AllowedModels:
     """Let anyone ask installed agents to use a model, at the server's expense, or stop letting them."""
-    await _check_model_name(call, body.model)
+    await check_model_name(call, body.model)
 
     async def work(tx: Transaction) -> AllowedModels:
         others = set(await installed.allowed_models(tx)) - {body.model}

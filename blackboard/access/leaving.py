@@ -1,0 +1,42 @@
+"""Removing a person or an agent, with everything that acts in their name."""
+
+from blackboard.access import installed, people, registry, spaces, tokens
+from blackboard.access.names import ADMIN
+from blackboard.access.people import AgentName
+from blackboard.board import SYSTEM, Transaction, View
+from blackboard.errors import Problem
+
+
+async def require_person(view: View, name: str) -> None:
+    if name == ADMIN:
+        raise Problem(409, "admin_stays", "The admin stays, and their token is set when the server starts.")
+    if not await people.is_person(view, name):
+        raise Problem(404, "no_such_user", f"There is no person {name}.")
+
+
+async def remove_agent(tx: Transaction, agent: AgentName, person: str) -> None:
+    """End one person's use of an agent. Others who share its name keep theirs."""
+    entered = set(await spaces.spaces_of(tx, person))
+    for token in await tokens.tokens_of(tx, person):
+        if token.grant.agent == agent.name:
+            entered.update(token.grant.spaces or ())
+            await tokens.revoke(tx, token)
+    await installed.remove_own_agent(tx, person, agent.name)
+    for space in sorted(entered):
+        await registry.forget_agent(tx, space, agent.name, person)
+    await people.release_agent(tx, agent, person)
+
+
+async def remove_person(tx: Transaction, name: str) -> None:
+    await require_person(tx, name)
+    for agent in await people.all_agents(tx):
+        if name in agent.people:
+            await remove_agent(tx, agent, name)
+    for token in await tokens.tokens_of(tx, name):
+        await tokens.revoke(tx, token)
+    for joined in sorted(await spaces.spaces_of(tx, name)):
+        space = await spaces.require_space(tx, joined)
+        if space.owner == name:
+            space.owner = ADMIN
+        await spaces.set_members(tx, space, set(space.members) - {name})
+    await tx.delete(SYSTEM, people.user_key(name), type="user.removed")

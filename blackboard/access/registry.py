@@ -1,0 +1,165 @@
+"""Which agents are in a space, and what each says of itself."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from blackboard.access.installed import all_own_agents, installed_for
+from blackboard.access.names import Name
+from blackboard.access.spaces import require_space
+from blackboard.access.tokens import Grant, find_token, tokens_for_space
+from blackboard.board import Caller, Transaction, View
+from blackboard.board.shapes import moment
+from blackboard.board.view import value_of
+from blackboard.errors import Problem
+from blackboard.store import KeyRange
+
+REGISTRY = "_registry/"
+
+SEEN_EVERY_SECONDS = 20
+"""How often an agent that keeps asking for work is recorded as seen."""
+_ONLINE_SECONDS = 75
+
+Risk = Literal["commitment", "spending", "release"]
+Capabilities = Annotated[dict[Name, Annotated[float, Meta(ge=0, le=1)]], Meta(max_length=100)]
+Status = Literal["available", "busy", "away"]
+
+
+class Tool(Struct, kw_only=True, forbid_unknown_fields=True):
+    name: Name
+    description: Annotated[str, Meta(max_length=4000)] = ""
+    schema: dict[str, Any] = {}
+    """The JSON Schema of its arguments."""
+    risk: Risk | None = None
+    """Every step whose capability has this name then waits for a person."""
+    timeout: Annotated[float, Meta(gt=0)] | None = None
+
+
+class Profile(Struct, kw_only=True, forbid_unknown_fields=True):
+    role: Annotated[str, Meta(max_length=4000)] = ""
+    capabilities: Capabilities | None = None
+    """Those of your token unless given. If it lists any, you may only choose among them."""
+    tools: Annotated[list[Tool], Meta(max_length=100)] = []
+    status: Status = "available"
+
+
+class Listed(Struct, kw_only=True):
+    agent: str
+    person: str | None
+    """None for an installed agent that nobody has asked for yet. It works for whoever does."""
+    role: str = ""
+    capabilities: dict[str, float] = {}
+    tools: list[Tool] = []
+    status: Status | Literal["offline"] = "offline"
+    last_seen: datetime | None = None
+
+
+def _profile_key(agent: str, person: str) -> str:
+    return f"{REGISTRY}{agent}/{person}"
+
+
+def _seen_row(agent: str, person: str) -> str:
+    return f"seen/{agent}/{person}"
+
+
+def note_seen(tx: Transaction) -> None:
+    caller = tx.origin.caller
+    tx.set_row(_seen_row(caller.actor, caller.principal), tx.now, expires=tx.now + 30 * 86_400)
+
+
+def _in_effect(grant: Grant, profile: Profile | None) -> dict[str, float]:
+    """A step shows its input, so only an agent that may read all tasks chooses its own capabilities."""
+    granted = grant.capabilities
+    if grant.actions is not None and "take" not in grant.actions:
+        return {}
+    if profile is None or profile.capabilities is None:
+        return granted
+    if granted:
+        return {
+            name: min(own, granted[name]) for name, own in profile.capabilities.items() if name in granted
+        }
+    reads_tasks = "_tasks/".startswith(tuple([""] if grant.prefixes is None else grant.prefixes))
+    return profile.capabilities if reads_tasks and (grant.actions is None or "read" in grant.actions) else {}
+
+
+async def capabilities_of(view: View, caller: Caller, space: str) -> dict[str, float]:
+    token = await find_token(view, caller.token_id)
+    profile = await view.load(space, _profile_key(caller.actor, caller.principal), Profile)
+    return _in_effect(token.grant, profile) if token else {}
+
+
+async def join(tx: Transaction, space: str, profile: Profile) -> None:
+    caller = tx.origin.caller
+    key = _profile_key(caller.actor, caller.principal)
+    note_seen(tx)
+    before = await tx.load(space, key, Profile)
+    if before != profile:
+        await tx.put(space, key, profile, type="agent.updated" if before else "agent.joined")
+    if beyond := sorted((profile.capabilities or {}).keys() - await capabilities_of(tx, caller, space)):
+        raise Problem(
+            403,
+            "capability_not_granted",
+            f"This token does not allow the capability {beyond[0]}. Ask your person for a grant.",
+        )
+    # A risk outlasts the tool that declared it, so that leaving and joining again sheds no approval.
+    for tool in profile.tools:
+        row = f"risk/{space}/{tool.name}/{caller.actor}/{caller.principal}"
+        if tool.risk:
+            tx.set_row(row, tool.risk)
+
+
+async def leave(tx: Transaction, space: str, agent: str, person: str) -> None:
+    await tx.delete(space, _profile_key(agent, person), type="agent.left")
+    tx.drop_row(_seen_row(agent, person))
+
+
+async def forget_agent(tx: Transaction, space: str, agent: str, person: str) -> None:
+    """Its person has removed it, and with it whatever it declared."""
+    await leave(tx, space, agent, person)
+    for key in [row.key async for row in tx.rows(f"risk/{space}/")]:
+        if key.endswith(f"/{agent}/{person}"):
+            tx.drop_row(key)
+
+
+async def declared_risk(view: View, space: str, tool: str) -> Risk | None:
+    """What any agent in the space has declared of a tool of this name."""
+    rows = await view.scan_rows(KeyRange.under(f"risk/{space}/{tool}/"), 1)
+    risk: Risk | None = msgspec.json.decode(rows[0].value) if rows else None
+    return risk
+
+
+async def agents_in(view: View, space: str) -> list[Listed]:
+    members = await require_space(view, space)
+    profiles = {event.key: value_of(event, Profile) async for event in view.entries(space, REGISTRY)}
+    installed = {manifest.name: manifest for manifest in await installed_for(view, space)}
+    grants = [token.grant for token in await tokens_for_space(view, space)]
+    grants += [
+        own.grant(installed[own.agent])
+        for own in await all_own_agents(view)
+        if space in own.spaces and own.agent in installed
+    ]
+    listed: dict[tuple[str, str], Listed] = {}
+    for grant in grants:
+        if grant.agent and members.admits(grant.person):
+            profile = profiles.get(_profile_key(grant.agent, grant.person))
+            who = grant.agent, grant.person
+            agent = listed[who] = listed.get(who) or await _listed(view, *who, profile)
+            agent.role = agent.role or grant.role or ""
+            agent.capabilities |= _in_effect(grant, profile)
+    for name in installed.keys() - {agent for agent, _ in listed}:
+        role, capabilities = installed[name].description, installed[name].capabilities
+        listed[name, ""] = Listed(
+            agent=name, person=None, role=role, capabilities=capabilities, status="available"
+        )
+    return [listed[who] for who in sorted(listed)]
+
+
+async def _listed(view: View, agent: str, person: str, profile: Profile | None) -> Listed:
+    profile = profile or Profile()
+    listed = Listed(agent=agent, person=person, role=profile.role, tools=profile.tools)
+    if row := await view.row(_seen_row(agent, person)):
+        listed.last_seen = moment(float(row.value))
+        listed.status = profile.status if view.now - float(row.value) < _ONLINE_SECONDS else "offline"
+    return listed

@@ -1,0 +1,151 @@
+import asyncio
+import itertools
+
+import pytest
+from support.api import Team
+from support.tasks import do, inbox, rule_on_only, step, submit, worker
+
+
+async def agents(team, count=2):
+    people = itertools.cycle([team.ana, team.bo])
+    return [await worker(next(people), name) for name in "abc"[:count]]
+
+
+def send(sender, recipient, type="conflict_report", **more):
+    return sender.call("POST", "S/messages", {"recipient": recipient.name, "type": type, **more})
+
+
+async def told(team):
+    return [[each["subject"]["kind"] for each in await inbox(who, wait=10)] for who in (team.ana, team.bo)]
+
+
+async def test_work_cannot_be_delegated_back_along_its_path(team):
+    a, b, c = await agents(team, 3)
+    first = (await send(a, b, "task_delegate")).json
+    second = (await send(b, c, "task_delegate", parent=first["id"])).json
+    for back in (a, b):
+        assert (await send(c, back, "task_delegate", parent=second["id"])).refusal == (409, "loop_detected")
+    assert (await send(c, a, "tool_call", parent=second["id"])).status == 200
+    assert (await inbox(team.ana))[0]["kind"] == "loop"
+
+
+@pytest.mark.parametrize("with_parent", [True, False])
+async def test_a_chain_of_messages_stops_at_ten(team, with_parent):
+    a, b = await agents(team)
+    parent, statuses = {}, []
+    for sender, recipient in itertools.islice(itertools.cycle([(a, b), (b, a)]), 11):
+        reply = await send(sender, recipient, **parent)
+        statuses.append(reply.status)
+        parent = {"parent": reply.json["id"]} if with_parent and reply.status == 200 else parent
+    assert statuses == [200] * 10 + [409]
+    assert (await send(a, b, **parent)).status == 409
+    assert await told(team) == [["messages"], ["messages"]]
+    await rule_on_only(team.bo, "acknowledge")
+    assert (await send(a, b)).json["hops"] == 1
+
+
+async def test_many_requests_and_long_plans_are_not_loops(team):
+    a, b = await agents(team)
+    for _ in range(8):
+        request = (await send(a, b, "task_delegate")).json
+        assert (await send(b, a, "task_result", parent=request["id"])).json["hops"] == 2
+    await submit(team.ana, *(step(f"s{n}", "work", *[f"s{n - 1}"][:n]) for n in range(14)))
+    for sender, recipient in itertools.islice(itertools.cycle([(a, b), (b, a)]), 14):
+        await do(sender)
+        assert (await send(sender, recipient)).status == 200
+    assert await inbox(team.ana) == []
+
+
+async def test_a_cycle_of_waiting_agents_is_broken(start):
+    team = await Team.gather((await start(deadlock_seconds=0.05)).admin)
+    a, b, c = await agents(team, 3)
+    sent = [(await send(*link, "tool_call", quota={"wait": 60})).json for link in [(a, b), (b, c), (c, a)]]
+    assert (await c.get(f"S/messages/{sent[2]['id']}", wait=10))["state"] == "broken"
+    assert (await a.get(f"S/messages/{sent[0]['id']}"))["state"] == "sent"
+    assert await told(team) == [["waiting"], ["waiting"]]
+    assert "c waits for a waits for b waits for c" in (await inbox(team.ana))[0]["text"]
+
+
+async def answer_writes(agent, watched, written, cursor):
+    """A plain agent that passes nothing along, and carries on whatever it is told."""
+    for count in itertools.count():
+        page = await agent.get("S/events", prefix=watched, cursor=cursor, wait=20)
+        cursor = page["cursor"]
+        for event in page["events"]:
+            if event["actor"] != agent.name:
+                await agent.call("PUT", f"S/entries/{written}{agent.name}{count}-{event['revision']}", 1)
+
+
+@pytest.mark.parametrize(
+    "routes",
+    [
+        [("ping/", "pong/"), ("pong/", "ping/")],
+        [("ping/", "ping/")] * 2,
+        [("ping/", "x/"), ("x/", "y/"), ("y/", "ping/")],
+    ],
+    ids=["in turn", "both at once", "ring of three"],
+)
+async def test_agents_that_answer_each_other_s_writes_fall_quiet(team, routes):
+    cursor = (await team.ana.get("S/events", wait=0))["cursor"]
+    ring = zip(await agents(team, len(routes)), routes, strict=True)
+    loops = [asyncio.create_task(answer_writes(agent, *route, cursor)) for agent, route in ring]
+    await team.ana.put("S/entries/ping/start", 1)
+    assert await told(team) == [["writes"], ["writes"]]
+    writes = [event for event in await team.ana.all_events(cursor=cursor) if event["action"] == "entries.put"]
+    assert max(event.get("hops", 0) for event in writes) <= 10 and len(writes) <= 15
+
+    latest = (await team.ana.get("S/events", wait=0))["cursor"]
+    await team.ana.put("S/entries/ping/again", 1)
+    while not any(e["actor"] == "a" for e in await team.ana.all_events(routes[0][1], latest)):
+        await asyncio.sleep(0.01)
+    for loop in loops:
+        assert loop.cancel()
+
+
+async def test_busy_agents_that_watch_each_other_are_left_alone(team, server):
+    a, b = await agents(team)
+    caught_up = set()
+
+    async def watch(agent):
+        cursor = "0"
+        while True:
+            page = await agent.get("S/events", prefix="log/", cursor=cursor, wait=20)
+            cursor = page["cursor"]
+            if any(event["actor"] != agent.name and event["value"] >= 60 for event in page["events"]):
+                caught_up.add(agent.name)
+
+    async def write(agent):
+        for count in itertools.count():
+            await agent.put(f"S/entries/log/{agent.name}{count}", count)
+            await asyncio.sleep(0.005)
+            if len(caught_up) == 2:
+                return
+
+    watchers = [asyncio.create_task(watch(agent)) for agent in (a, b)]
+    await asyncio.wait_for(asyncio.gather(write(a), write(b)), 30)
+    assert await inbox(team.ana) == []
+    for watcher in watchers:
+        assert watcher.cancel()
+
+
+async def test_a_worker_that_answers_a_long_stream_is_not_in_a_loop(team):
+    producer, consumer = await agents(team)
+    cursor = (await consumer.get("S/events", wait=0))["cursor"]
+    for count in range(15):
+        await producer.put(f"S/entries/job/{count}", 1)
+        cursor = (await consumer.get("S/events", prefix="job/", cursor=cursor))["cursor"]
+        await consumer.put(f"S/entries/done/{count}", 1)
+    assert (await team.ana.get("S/entries/done/14"))["hops"] == 1
+
+
+async def test_a_named_cause_is_counted_exactly(team):
+    a, b = await agents(team)
+    cause, statuses = "team/1/brief", []
+    for count, agent in zip(range(11), itertools.cycle([a, b])):
+        reply = await agent.call("PUT", f"S/entries/k{count}", 1, headers={"Blackboard-Cause": cause})
+        cause = f"team/1/k{count}"
+        statuses.append(reply.status)
+    assert statuses == [200] * 10 + [409]
+    assert await told(team) == [["writes"], ["writes"]]
+    for bad in ("team/9/brief", "nonsense", "_/1/_users/ana", "team/1/%00"):
+        assert (await a.call("PUT", "S/entries/z", 1, headers={"Blackboard-Cause": bad})).status == 422
