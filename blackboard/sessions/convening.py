@@ -40,6 +40,7 @@ from blackboard.sessions.session import (
     wrong_state,
 )
 from blackboard.sessions.settling import settle, time_up
+from blackboard.sessions.stages import call_to_stage, dismiss_stage, end_stage, end_stage_if_all_done
 
 MOST_QUESTIONS = 1000
 
@@ -100,6 +101,8 @@ async def open_session(
         trace_id=tx.origin.trace_id,
         parent=parent,
     )
+    if session.in_stage:
+        await call_to_stage(tx, session, session.seats)
     await store(tx, session, "session.opened")
     if new.questions:
         await add_questions(tx, rules, session, new.questions)
@@ -159,8 +162,12 @@ async def join(
         if seat.person != person or taken.get(seat.agent, person) != person:
             raise Problem(403, "agent_of_another", f"{seat.agent} speaks for someone else. Bring your own.")
     session.seats = with_seats(session.seats, seats)
+    if session.in_stage:
+        await call_to_stage(tx, session, session.seats[len(taken) :])
     session.wait_for = [name for name in session.wait_for if name != person]
     await store(tx, session, "session.joined")
+    if session.in_stage:
+        await end_stage_if_all_done(tx, session)
     for question in await load_questions(tx, session.space, session.questions):
         if question.hearing and question.round == 1:
             await seat_on(tx, question, seats)
@@ -169,7 +176,9 @@ async def join(
 
 async def proceed(tx: Transaction, rulebook: Rulebook, session: Session) -> None:
     """Stop waiting for those who have not come or answered, as if each present deadline had passed."""
-    if session.wait_for:
+    if session.in_stage:
+        await end_stage(tx, session)
+    elif session.wait_for:
         session.wait_for = []
         await store(tx, session, "session.proceeded")
     for question in await load_questions(tx, session.space, session.questions):
@@ -180,18 +189,33 @@ async def close_session(tx: Transaction, session: Session, reason: str = "") -> 
     """End it for good. Questions that are not decided are closed, and leave people's inboxes."""
     check_allowed(session, "closed")
     reason = reason or f"{tx.origin.caller.actor} closed the session."
+    dismiss_stage(tx, session)
     await move(tx, session, "closed", reason)
     for question in await load_questions(tx, session.space, session.questions):
         await close_question(tx, question, reason)
 
 
+def _as_server(session: Session) -> Origin:
+    return Origin.of_server("sessions.expire", principal=session.owner, trace_id=session.trace_id)
+
+
 async def run_out(tx: Transaction, rulebook: Rulebook, session: Session, reason: str) -> None:
     """Decide on what has been said. What needs a person stays in their inbox."""
-    origin = Origin.of_server("sessions.expire", principal=session.owner, trace_id=session.trace_id)
-    with tx.acting_as(origin):
+    with tx.acting_as(_as_server(session)):
         for question in await load_questions(tx, session.space, session.questions):
             await time_up(tx, rulebook, question, last=True)
-        await move(tx, await load_session(tx, session.space, session.id), "ran_out", reason)
+        session = await load_session(tx, session.space, session.id)
+        dismiss_stage(tx, session)
+        await move(tx, session, "ran_out", reason)
+
+
+async def wake(tx: Transaction, rulebook: Rulebook, session: Session) -> None:
+    """Its alarm has rung: the time for proposing is over, or all of its time is."""
+    if session.state == "proposing" and tx.now < session.deadline.timestamp():
+        with tx.acting_as(_as_server(session)):
+            await end_stage(tx, session)
+    else:
+        await run_out(tx, rulebook, session, "Its deadline passed.")
 
 
 class _Budget(Struct):

@@ -62,6 +62,12 @@ def slot(question: Question, agent: str) -> str:
     return f"{OPINIONS}{question.id}/{agent}"
 
 
+def slots_about(question: Question, agent: str) -> list[tuple[str, str]]:
+    """An agent's slot and the next few, which its write will look at."""
+    start = question.panel.index(agent) if agent in question.panel else 0
+    return [(question.space, slot(question, name)) for name in question.panel[start : start + 4]]
+
+
 def check_seated(caller: Caller, question: Question) -> None:
     if question.seat_of(caller) is None:
         raise Problem(403, "not_on_panel", f"You are not on the panel of {question.id}.")

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from blackboard.access.installed import summon
 from blackboard.access.names import Name
 from blackboard.arbiter import Answer, Case, Rules, Seat, Verdict
-from blackboard.board import Caller, Details, Origin, Reference, Transaction, View
+from blackboard.board import Caller, Details, Event, Origin, Reference, Transaction, View
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
@@ -270,9 +270,8 @@ async def ask(
     return question
 
 
-async def awaiting(view: View, caller: Caller) -> list[Question]:
-    """Open questions on which the caller has a seat and has not been heard in this round."""
+async def awaiting(view: View, caller: Caller) -> list[Event]:
+    """The questions on which the caller has a seat and has not been heard in this round."""
     addresses = [(space, QUESTIONS + id) async for space, id in work_of(view, caller, "awaited")]
     await view.prefetch(addresses)
-    questions = [await view.load(*address, Question) for address in addresses]
-    return [question for question in questions if question and question.hearing]
+    return [event for address in addresses if (event := await view.get(*address))]

@@ -7,7 +7,6 @@ from blackboard.board.shapes import moment
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import withdraw
 from blackboard.sessions.mediators import dismiss_mediator
-from blackboard.sessions.opinions import filled_slots
 from blackboard.sessions.questions import Question, Reopening, arbiter_of, save
 from blackboard.sessions.rounds import begin_round
 from blackboard.sessions.session import check_allowed, move, store
@@ -53,7 +52,7 @@ async def close_question(tx: Transaction, question: Question, reason: str) -> No
         return
     if question.hearing:
         with tx.acting_as(arbiter_of(question)):
-            await end_round(tx, question, await filled_slots(tx, question))
+            await end_round(tx, question)
     dismiss_mediator(tx, question)
     question.state, question.reason = "closed", reason or f"{tx.origin.caller.actor} closed it."
     await save(tx, question, "question.closed")

@@ -18,6 +18,18 @@ def unheard(question: Question, slots: Sequence[Event]) -> list[str]:
     return [agent for agent in question.panel if agent not in heard]
 
 
+async def anyone_unheard(view: View, question: Question, after: str) -> bool:
+    """Going round from the last speaker finds someone in a step or two, however large the panel is."""
+    panel = question.panel
+    start = panel.index(after) + 1 if after in panel else 0
+    for agent in panel[start:] + panel[:start]:
+        if agent not in question.excused:
+            event = await view.get(question.space, slot(question, agent))
+            if event is None or event.revision <= question.since:
+                return True
+    return False
+
+
 def _earlier_positions(question: Question, agent: str) -> list[Position]:
     rounds = (past for past in question.rounds if past.number < question.round)
     return [position for past in rounds for position in past.positions if position.agent == agent]

@@ -41,6 +41,10 @@ class Session(Struct, kw_only=True):
     """Those of them for whom the first round stays open, until they join."""
     seats: list[Seat] = []
     """Who is on the panel of every question."""
+    awaited: list[str] = []
+    """The seats that have not finished the present stage of a brainstorm."""
+    notes: dict[str, str] = {}
+    """Why a seat did less than a stage asked."""
     questions: list[str] = []
     rounds: int
     tokens: int
@@ -64,6 +68,15 @@ class Session(Struct, kw_only=True):
     def ended(self) -> bool:
         return self.state in ENDS
 
+    @property
+    def in_stage(self) -> bool:
+        return self.state in ("proposing", "ranking")
+
+    @property
+    def wakes_at(self) -> float:
+        """Proposing gets the first half of a brainstorm's time."""
+        return self.deadline.timestamp() - (self.seconds / 2 if self.state == "proposing" else 0)
+
     def seat_of(self, caller: Caller) -> Seat | None:
         return seat_among(self.seats, caller)
 
@@ -73,6 +86,7 @@ class Progress(Struct):
 
     questions: dict[str, int] = {}
     """How many are in each state."""
+    ideas: int = 0
     tokens: int = 0
 
 
@@ -130,7 +144,7 @@ async def store(tx: Transaction, session: Session, type: str) -> None:
     if session.ended:
         tx.drop_row(alarm)
     else:
-        tx.set_row(alarm, due=session.deadline.timestamp())
+        tx.set_row(alarm, due=session.wakes_at)
 
 
 async def move(tx: Transaction, session: Session, cause: Cause, reason: str = "") -> None:

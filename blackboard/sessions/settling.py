@@ -41,16 +41,16 @@ async def settle(
 
     With ``last``, the session has run out, so neither another round nor a mediator may follow.
     """
-    slots = await filled_slots(tx, question)
-    if not deadline_passed and rounds.unheard(question, slots):
+    if not deadline_passed and await rounds.anyone_unheard(tx, question, tx.origin.caller.actor):
         return
     session = await session_of(tx, question)
-    if session and session.wait_for and question.sealed and not deadline_passed:
+    guests_to_come = session and session.wait_for and question.sealed and not question.reopenings
+    if guests_to_come and not deadline_passed:
         return
     last = last or (session is not None and session.deadline.timestamp() <= tx.now)
     rules = await rulebook.in_force(tx, question.space)
     with tx.acting_as(arbiter_of(question)):
-        slots = await end_round(tx, question, slots)
+        slots = await end_round(tx, question)
         opinions = [value_of(event, Opinion) for event in slots]
         case = case_of(question, opinions, deadline_passed or len(slots) < len(question.seats))
         inputs = [Reference(event.key, event.version) for event in slots]
@@ -75,8 +75,9 @@ async def settle(
             await send_to_person(tx, rules, question, verdict.code, inputs)
 
 
-async def end_round(tx: Transaction, question: Question, slots: Sequence[Event]) -> list[Event]:
+async def end_round(tx: Transaction, question: Question) -> list[Event]:
     """Stop waiting for opinions, and show those that were sealed."""
+    slots = await filled_slots(tx, question)
     silent = set(rounds.unheard(question, slots))
     for seat in question.seats:
         if seat.agent in silent:

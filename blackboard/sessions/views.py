@@ -121,7 +121,9 @@ def sides_of(question: QuestionView) -> list[Side]:
                 evidence=best.evidence,
             )
         )
-    return sides
+    # An audit asks for the person's own view, so not even the order may hint at the panel's.
+    audited = question.verdict is not None and question.verdict.code == "audit"
+    return sorted(sides, key=lambda side: side.answer) if audited else sides
 
 
 class EscalationView(Escalation, kw_only=True):

@@ -8,6 +8,7 @@ from msgspec import Meta, Raw
 
 from blackboard.access.names import Name
 from blackboard.board import Transaction
+from blackboard.board.context_policy import shared_part
 from blackboard.board.entries import check_guard, check_writable
 from blackboard.board.limits import check_value
 from blackboard.board.shapes import Version
@@ -110,8 +111,11 @@ async def report_conflict(call: Call, space: str, body: Conflict) -> QuestionVie
     """
     caller = call.caller
     check_writable(caller, body.key, call.node.settings)
-    check_value(bytes(body.value), call.node.settings)
-    await call.node.schemas.check(space, {body.key: bytes(body.value)})
+    value = bytes(body.value)
+    check_value(value, call.node.settings)
+    if shared_part(value) is not value:
+        raise Problem(422, "private_value", "Others will read this value. Leave out its private paragraphs.")
+    await call.node.schemas.check(space, {body.key: value})
 
     async def work(tx: Transaction) -> QuestionView:
         current = await tx.get(space, body.key)

@@ -1,6 +1,7 @@
 """Asking a panel, and answering on one."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -18,7 +19,7 @@ from blackboard.sessions.escalations import Escalation
 from blackboard.sessions.evidence import Evidence, check_evidence
 from blackboard.sessions.opinions import NewOpinion, Opinion, Tokens
 from blackboard.sessions.questions import QUESTIONS, NewQuestion, Question, QuestionState, find_question
-from blackboard.sessions.session import Id, Session
+from blackboard.sessions.session import Id, Session, progress_row
 from blackboard.sessions.settling import apply_ruling, time_up
 from blackboard.sessions.views import QuestionView, view_of
 
@@ -115,7 +116,11 @@ async def give_opinion(call: Call, space: str, id: Id, body: NewOpinion) -> Reco
         notice = authority_notice(rules, question.domain, seat, veto=body.veto) if seat else None
         return Recorded(event.key, event.version, event.revision, question.state, notice)
 
-    return await call.write(work, rows=opinions.rate_rows(caller, space, id))
+    rows = [
+        *opinions.rate_rows(caller, space, id),
+        *([progress_row(space, asked.session)] if asked.session else []),
+    ]
+    return await call.write(work, opinions.slots_about(asked, caller.actor), rows)
 
 
 class Standing(Body):
@@ -152,6 +157,11 @@ async def evidence_changed(node: Node, tx: Transaction, events: Sequence[Event])
         await staleness.after_change(tx, node.rulebook, event.space, event.key)
 
 
+@feature.undone
+async def evidence_undone(node: Node, tx: Transaction, space: str, versions: Sequence[Reference]) -> None:
+    await staleness.after_rollback(tx, node.rulebook, space, versions)
+
+
 @feature.alarm("recheck")
 async def recheck(node: Node, tx: Transaction, name: str, after: bytes) -> None:
     space, _, key = name.partition("/")
@@ -173,26 +183,48 @@ async def tell_parents(node: Node, tx: Transaction, events: Sequence[Event]) -> 
                 await node.catalogue.endings[ended.parent.kind](node, tx, ended.parent.name, ended)
 
 
-class QuestionWork(Question, kw_only=True):
+class QuestionWork(Struct, kw_only=True):
+    """What it takes to answer a question. Its seats and history are left out: this list is read often."""
+
     kind: str = "question"
-    question: str
-    seat: str
+    id: str
+    question: str = ""
+    space: str
+    session: str | None
+    text: str
+    options: list[str]
+    numeric: bool
+    range: tuple[float, float] | None
+    domain: str | None
+    risk: str | None
+    blind: bool
+    about: list[Reference]
+    context: dict[str, Any]
+    panel: list[str]
+    asked_by: str
+    asker: str
+    trace_id: str
+    deadline: datetime
+    state: str
+    reason: str | None
+    """Why it is asked again, if it was reopened."""
+    round: int
+    last_round: int
+    seat: str = ""
     """The name under which you sit on its panel."""
-    opinions: list[Opinion]
+    opinions: list[Opinion] = []
     """In a later round, what everyone said before it."""
 
 
 @feature.work(QUESTIONS)
 async def awaited_opinions(call: Call) -> Sequence[QuestionWork]:
     items = []
-    for question in await questions.awaiting(call.board, call.caller):
-        said = opinions.visible(call.caller, await opinions.said_before(call.board, question))
-        items.append(
-            QuestionWork(
-                **msgspec.structs.asdict(question),
-                question=question.id,
-                seat=call.caller.actor,
-                opinions=said,
-            )
-        )
+    for event in await questions.awaiting(call.board, call.caller):
+        item = value_of(event, QuestionWork)
+        item.question, item.seat = item.id, call.caller.actor
+        if item.round > 1:
+            said = await opinions.said_before(call.board, value_of(event, Question))
+            item.opinions = opinions.visible(call.caller, said)
+        if item.state == "open":
+            items.append(item)
     return items

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from blackboard.board import Transaction
 from blackboard.board.limits import check_key_text
@@ -33,16 +34,25 @@ from blackboard.sessions.views import (
 feature = Feature("Sessions")
 
 
+class Linked(SessionSummary, kw_only=True):
+    public_url: str
+    """Where guests reach this server."""
+
+
+async def _linked(call: Call, tx: Transaction, session: Session) -> Linked:
+    return Linked(**asdict(await summary_of(tx, session)), public_url=call.node.public_url)
+
+
 @feature.operation("POST S/sessions", "sessions.open", action="ask")
-async def open_session(call: Call, space: str, body: NewSession) -> SessionSummary:
+async def open_session(call: Call, space: str, body: NewSession) -> Linked:
     """Open a session on a topic. You, or the person you act for, own it."""
     await check_brief(call, space, body.about, body.context)
     for question in body.questions:
         await check_brief(call, space, question.about, question.context)
 
-    async def work(tx: Transaction) -> SessionSummary:
+    async def work(tx: Transaction) -> Linked:
         rules = await call.node.rulebook.in_force(tx, space)
-        return await summary_of(tx, await convening.open_session(tx, rules, space, body))
+        return await _linked(call, tx, await convening.open_session(tx, rules, space, body))
 
     return await call.write(work)
 
@@ -98,15 +108,15 @@ async def _change(
     change: Callable[[Transaction, Session], Awaitable[None]],
     *,
     as_owner: bool = True,
-) -> SessionSummary:
-    async def work(tx: Transaction) -> SessionSummary:
+) -> Linked:
+    async def work(tx: Transaction) -> Linked:
         if as_owner:
             session = await find_session(tx, call.caller, space, id)
             check_owner(call.caller, session)
         else:
             session = await load_session(tx, space, id)
         await change(tx, session)
-        return await summary_of(tx, await load_session(tx, space, id))
+        return await _linked(call, tx, await load_session(tx, space, id))
 
     return await call.write(work, [(space, SESSIONS + id)])
 
@@ -117,7 +127,7 @@ class Invitation(Body):
 
 
 @feature.operation("POST S/sessions/{id}/invite", "sessions.invite", action="ask")
-async def invite(call: Call, space: str, id: Id, body: Invitation) -> SessionSummary:
+async def invite(call: Call, space: str, id: Id, body: Invitation) -> Linked:
     """Let members of the space join a session that you own."""
     return await _change(call, space, id, lambda tx, s: convening.invite(tx, s, body.people, wait=body.wait))
 
@@ -128,7 +138,7 @@ class Joining(Body):
 
 
 @feature.operation("POST S/sessions/{id}/join", "sessions.join", action="answer")
-async def join(call: Call, space: str, id: Id, body: Joining) -> SessionSummary:
+async def join(call: Call, space: str, id: Id, body: Joining) -> Linked:
     """Take seats for your agents, or yourself, in a session that you are invited to.
 
     An agent's token seats that agent. A person who brings nobody only ends the wait for them.
@@ -141,7 +151,7 @@ async def join(call: Call, space: str, id: Id, body: Joining) -> SessionSummary:
 
 
 @feature.operation("POST S/sessions/{id}/proceed", "sessions.proceed", action="ask")
-async def proceed(call: Call, space: str, id: Id) -> SessionSummary:
+async def proceed(call: Call, space: str, id: Id) -> Linked:
     """Stop waiting for those who have not joined or answered, in a session that you own."""
     return await _change(call, space, id, lambda tx, s: convening.proceed(tx, call.node.rulebook, s))
 
@@ -151,7 +161,7 @@ class Why(Body):
 
 
 @feature.operation("POST S/sessions/{id}/close", "sessions.close", action="ask")
-async def close_session(call: Call, space: str, id: Id, body: Why) -> SessionSummary:
+async def close_session(call: Call, space: str, id: Id, body: Why) -> Linked:
     """End a session that you own, for good. What is undecided is closed with no answer."""
     return await _change(call, space, id, lambda tx, s: convening.close_session(tx, s, body.reason))
 
@@ -209,4 +219,4 @@ async def close(call: Call, space: str, id: Id, body: Why) -> QuestionView:
 async def deadline(node: Node, tx: Transaction, name: str, _: bytes) -> None:
     space, _slash, id = name.partition("/")
     if session := await tx.load(space, SESSIONS + id, Session):
-        await convening.run_out(tx, node.rulebook, session, "Its deadline passed.")
+        await convening.wake(tx, node.rulebook, session)
