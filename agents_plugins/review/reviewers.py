@@ -15,10 +15,13 @@ from agents_plugins.review.reading import Reading, Verdict
 from blackboard.agents import Agent, Evidence, Job, Opinion, Question, hookimpl
 from blackboard.client import Problem
 from blackboard.models import ModelError, default_embedder_name
-from blackboard.text import Document, Format, Topic
+from blackboard.text import Document, Format, Passage, Topic
 
 T = TypeVar("T")
 Lines = list[tuple[int, int]]
+
+_MOST_HEARD = 400
+_REREAD_IN_DISPUTE = 5
 
 
 class Source(Struct):
@@ -64,6 +67,9 @@ class DocumentReviewer(Agent):
     async def answer(self, question: Question, job: Job) -> Opinion | None:
         if "search" not in question.context or not question.about:
             return Opinion.abstain("It answers only the questions of a review's checklist.")
+        return await self.opine(question, job)
+
+    async def opine(self, question: Question, job: Job) -> Opinion:
         source = question.about[0]
 
         async def read() -> Reading:
@@ -142,6 +148,14 @@ class RoleReviewer(DocumentReviewer):
     role: ClassVar[str]
     time_limit = 3500
 
+    async def reconsider(self, question: Question, job: Job) -> Opinion | None:
+        own = next(said for said in question.opinions if said.agent == self.name)
+        if own.answer is None or (opinion := await self.opine(question, job)).answer is None:
+            return None
+        others = [said for said in question.opinions if said is not own]
+        opinion.rebuts = [said.agent for said in others if said.answer not in (None, opinion.answer)]
+        return opinion
+
     async def review(
         self, question: Question, brief: Brief, reading: Reading, job: Job
     ) -> tuple[Verdict, str | None]:
@@ -149,16 +163,17 @@ class RoleReviewer(DocumentReviewer):
             return Verdict(None, 0, "It needs a model. Name one with --model."), None
         model, document = await job.model("review"), reading.document
         reviewer = Reviewer(model, self.role, document)
-        readings = [by_relevance(document.passages, brief.search)]
-        if brief.lines is not None:
-            first = within(document, brief.lines)
-            read = set(first)
-            readings = [first, [each for each in readings[0] if brief.read_on and each not in read]]
         rulings = await job.precedents(question.text)
+        heard = [said for said in question.opinions if said.agent != self.name and said.answer is not None]
+        others = "\n".join(
+            f"{said.agent}: {said.answer}. {said.rationale[:_MOST_HEARD]}" for said in heard[:5]
+        )
         async with _TURNS[model.local]:
-            verdict = await reviewer.judge(question.text, brief.stage, readings, rulings=rulings)
+            verdict = await reviewer.judge(
+                question.text, brief.stage, _readings(question, brief, document), others, rulings
+            )
             # Before the opinion, so that the review cannot end while they are still to come.
-            if self.name in brief.concerns:
+            if self.name in brief.concerns and not question.opinions:
                 await self._raise_concerns(reviewer, document, question, brief, job)
         return verdict, reviewer.answered_by
 
@@ -180,6 +195,20 @@ class RoleReviewer(DocumentReviewer):
         except Problem as problem:
             if problem.code != "superseded":
                 raise
+
+
+def _readings(question: Question, brief: Brief, document: Document) -> list[list[Passage]]:
+    """What to read first, and what to read only if that does not answer the question."""
+    ranked = by_relevance(document.passages, brief.search)
+    if question.opinions:
+        quotes = [item.quote for said in question.opinions for item in said.evidence if item.quote]
+        disputed = [each for each in ranked if any(quote in each.text for quote in quotes)]
+        return [list(dict.fromkeys([*disputed, *ranked[:_REREAD_IN_DISPUTE], *document.prose[:1]]))]
+    if brief.lines is None:
+        return [ranked]
+    first = within(document, brief.lines)
+    read = set(first)
+    return [first, [each for each in ranked if brief.read_on and each not in read]]
 
 
 def _reviewer_as(role: str) -> type[Agent]:

@@ -33,23 +33,21 @@ def names_a_server(url: str | None) -> bool:
 
 @asynccontextmanager
 async def reach(
-    url: str | None, token: str | None, data: Path, rules: str | None = None
+    url: str | None, token: str | None, data: Path, rules: str | None = None, *, agents: bool = True
 ) -> AsyncIterator[Reached]:
-    """The server at ``url``, or the one that runs on ``data``, or else one started there, on loopback."""
+    """The server at ``url``, or the one that runs on ``data``, or else one started there, on loopback.
+
+    ``rules`` and ``agents`` are for a server that is started here.
+    """
     async with AsyncExitStack() as stack:
-        reached = None if names_a_server(url) else await _on_folder(stack, url, token, data, rules)
+        reached = None if names_a_server(url) else await _on_folder(stack, token, data, rules, agents)
         reached = reached or Reached(connect(url, token, data), embedded=False)
-        if rules and not reached.embedded:
-            raise click.UsageError(
-                "--rules is for a server that this command starts, and one is running already. "
-                "Give it the file with `blackboard rules apply`."
-            )
         async with reached.client:
             yield reached
 
 
 async def _on_folder(
-    stack: AsyncExitStack, url: str | None, token: str | None, data: Path, rules: str | None
+    stack: AsyncExitStack, token: str | None, data: Path, rules: str | None, agents: bool
 ) -> Reached | None:
     from blackboard.arbiter import read_layer
     from blackboard.server.node import Options
@@ -59,6 +57,7 @@ async def _on_folder(
     options = Options(
         data=data,
         port=0,
+        agents=agents,
         rules=read_layer(rules) if rules else None,
         admin_token=os.environ.get("BLACKBOARD_ADMIN_TOKEN") or None,
         settings=read_settings({}),

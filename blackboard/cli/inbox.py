@@ -22,7 +22,7 @@ async def _rule(client: AsyncClient, escalation: Json, answer: str | float, reas
     await client.request("POST", path, {"answer": answer, "reason": reason})
 
 
-async def _ask_one(client: AsyncClient, escalation: Json) -> bool | None:
+async def ask_one(client: AsyncClient, escalation: Json) -> bool | None:
     """Whether they ruled on it, or None if they want to stop."""
     say(f"  Answer with {one_line(menu(escalation['options']))}", err=True)
     while typed := await read_line("  Your ruling (Enter skips, Ctrl-D stops): "):
@@ -51,7 +51,7 @@ async def ask_at_terminal(client: AsyncClient, escalations: Sequence[Json]) -> i
             say(f"\n== {title}", err=True)
             last_heading = title
         say(f"\n[{number}/{len(escalations)}] {escalation_text(escalation)}", err=True)
-        outcome = await _ask_one(client, escalation)
+        outcome = await ask_one(client, escalation)
         if outcome is None:
             break
         ruled += outcome

@@ -14,8 +14,10 @@ import click
 from click.core import ParameterSource
 from msgspec import Struct
 
+from blackboard.arbiter import read_layer
 from blackboard.cli.documents import read_document
 from blackboard.cli.embedded import Reached, reach
+from blackboard.cli.invitations import add_strangers, print_invitations
 from blackboard.cli.options import data_option, print_json, say, token_option, url_option
 from blackboard.cli.pages import show
 from blackboard.cli.review_dialogue import ask_person, follow
@@ -27,7 +29,7 @@ from blackboard.sessions.review_page import headline, page
 from blackboard.sessions.review_report import Report
 
 EXIT_CODES = {"approved": 0, "changes_requested": 3, "waiting": 4}
-_WORKERS_SECONDS = 60
+_WORKERS_SECONDS = 10
 
 
 class Flags(Struct):
@@ -86,13 +88,19 @@ async def _review(flags: Flags, body: dict[str, Any]) -> str:
     interactive = not flags.no_input and sys.stdin.isatty() and sys.stderr.isatty()
     async with reach(flags.url, flags.token, flags.data, flags.rules) as reached:
         client, me, id = await _enter(reached, flags)
+        if flags.rules:
+            await _use_rules(client, flags.rules, shared=bool(flags.space), embedded=reached.embedded)
         if flags.sensitive:
             await client.request("PUT", client.path("sensitivity"), {"sensitive": True})
         if flags.model and reached.embedded:
             await _try_model(client, id, flags.model)
-        await client.request("GET", client.path("plugins"), params={"wait": _WORKERS_SECONDS})
-        await client.request("POST", client.path("reviews"), body | {"id": id})
-        report = await follow(client, id)
+        plugins = await client.request("GET", client.path("plugins"), params={"wait": _WORKERS_SECONDS})
+        for name in plugins["not_ready"]:
+            say(f"The plugin {name} takes no part. `blackboard plugins list` says why.", err=True)
+        started = await client.request("POST", client.path("reviews"), body | {"id": id})
+        if flags.invite and started["asked"]:
+            print_invitations(flags.invite, started["session"], flags.space or id, started["public_url"])
+        report = await follow(client, id, wait_for_people=interactive)
         if interactive:
             report = await ask_person(client, report, me)
         _print(report, flags, embedded=reached.embedded)
@@ -111,6 +119,8 @@ async def _enter(reached: Reached, flags: Flags) -> tuple[AsyncClient, str, str]
         if me["actor"] != me["principal"]:
             raise click.UsageError("An agent's token cannot make a space. Name one with --space.")
         await reached.client.request("POST", "/v1/spaces", {"name": space})
+    if me["admin"] and not flags.space:
+        await add_strangers(reached.client, flags.invite)
     return reached.client.using(space=space), me["actor"], id
 
 
@@ -119,6 +129,19 @@ def _id_for(file: Path, person: str) -> str:
     digest = hashlib.sha256(repr((person, str(file.resolve()))).encode()).hexdigest()
     stem = re.sub(r"[\W_]+", "-", file.stem.lower())[:32].strip("-")
     return f"{stem or 'review'}-{digest[:6]}"
+
+
+async def _use_rules(client: AsyncClient, file: str, *, shared: bool, embedded: bool) -> None:
+    """A server that was not started with the file takes it as the rules of the review's own space."""
+    if embedded and not (await client.request("GET", "/v1/rules"))["version"]:
+        return
+    if shared:
+        raise click.UsageError(
+            "--rules would change the whole space's. Use `blackboard rules apply --space`."
+        )
+    layer = read_layer(file)
+    body = {"name": layer.name, "text": layer.text}
+    await client.request("PUT", "/v1/rules", body, params={"space": client.space})
 
 
 async def _try_model(client: AsyncClient, id: str, name: str) -> None:
@@ -152,18 +175,26 @@ def _print(report: Report, flags: Flags, *, embedded: bool) -> None:
         closing.append(f"To resume, with all rulings kept:\n  {_resume_command(flags)}")
     elif report.outcome == "changes_requested":
         closing.append(f"After editing, see what is resolved:\n  {_resume_command(flags)}")
-    say(" ".join(closing), err=flags.format != "text")
+    record = _command(flags, ["record", report.session], "space", "data", "url")
+    say(" ".join(closing) + f"\nFor the decision record:\n  {record}", err=flags.format != "text")
 
 
 def _resume_command(flags: Flags) -> str:
+    return _command(
+        flags, ["review", _near(flags.file)], "model", "stage", "rules", "id", "space", "data", "url"
+    )
+
+
+def _command(flags: Flags, arguments: list[str], *options: str) -> str:
+    """A command line that works where this one did, with those of ``options`` that were typed."""
     program = Path(sys.argv[0])
     if program.name == "__main__.py":
         words = [sys.executable, "-m", "blackboard"]
     else:
         words = [program.name if shutil.which(program.name) == str(program) else _near(program)]
-    words += ["review", _near(flags.file)]
+    words += arguments
     source = click.get_current_context().get_parameter_source
-    for name in ("model", "stage", "rules", "id", "space", "data", "url"):
+    for name in options:
         if source(name) is ParameterSource.COMMANDLINE:
             value = getattr(flags, name)
             words += [f"--{name}", _near(value) if isinstance(value, Path) else value]

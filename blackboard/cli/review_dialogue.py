@@ -1,11 +1,5 @@
 """Following a review at the terminal, and putting to the person what the reviewers could not settle."""
 
-import asyncio
-import os
-import sys
-import threading
-
-import click
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -16,34 +10,34 @@ from rich.progress import (
     TimeElapsedColumn,
 )
 
+from blackboard.cli.inbox import ask_one
 from blackboard.cli.options import say
 from blackboard.cli.pages import draw
 from blackboard.cli.terminal import printable
 from blackboard.client import AsyncClient
-from blackboard.errors import Problem
 from blackboard.sessions.escalations import Escalation
-from blackboard.sessions.pages import Block, Heading, Paragraph
-from blackboard.sessions.review_page import evidence, spoken
+from blackboard.sessions.pages import Block, Heading, Paragraph, spoken
+from blackboard.sessions.review_page import evidence
 from blackboard.sessions.review_report import Report
 
 MOST_PROMPTS = 5
 _POLL_SECONDS = 25
 
 
-async def follow(client: AsyncClient, id: str) -> Report:
-    """Show progress until no agent has anything left to do."""
+async def follow(client: AsyncClient, id: str, *, wait_for_people: bool = False) -> Report:
+    """Show progress until no agent has anything left to do, nor any person if they are waited for."""
     path, console = client.path("reviews", id), Console(stderr=True)
     report = await client.request("GET", path, shape=Report)
     columns = SpinnerColumn(), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
     status = TextColumn("{task.description}", markup=False)
     with Progress(*columns, status, console=console, transient=True, disable=not console.is_terminal) as bar:
         task, told = bar.add_task(""), {each.check for each in report.findings if each.status != "open"}
-        while report.outcome == "reviewing":
-            reading = printable(f"opinions. Waiting for {', '.join(report.awaited)}")
+        while report.outcome == "reviewing" or (wait_for_people and report.awaited_people):
+            reading = printable(f"opinions. Waiting for {', '.join(report.awaited or report.awaited_people)}")
             bar.update(
                 task, completed=report.opinions_given, total=report.opinions_expected, description=reading
             )
-            params = {"wait": _POLL_SECONDS, "given": report.opinions_given}
+            params = {"wait": _POLL_SECONDS, "seen": report.progress}
             report = await client.request("GET", path, params=params, shape=Report)
             for finding in report.findings:
                 # A log shows no bar, and a model can take minutes: there, each answer gets a line.
@@ -66,17 +60,8 @@ async def ask_person(client: AsyncClient, report: Report, person: str) -> Report
         count = f"{len(seen) + 1} of {min(MOST_PROMPTS, len(seen) + len(mine))}"
         seen.add(escalation.id)
         draw(_shown(report, escalation, count), err=True)
-        try:
-            if answer := await _choose(escalation.options):
-                body = {"answer": answer, "reason": await _read("Why? (optional) ")}
-                await client.request("POST", f"/v1/escalations/{escalation.id}/ruling", body)
-        except EOFError:
-            say("", err=True)
+        if await ask_one(client, {"id": escalation.id, "options": escalation.options}) is None:
             break
-        except Problem as problem:
-            if problem.status != 409:
-                raise
-            say(problem.detail, err=True)
         say("", err=True)
         report = await follow(client, report.id)
     return report
@@ -91,33 +76,3 @@ def _shown(report: Report, escalation: Escalation, count: str) -> list[Block]:
         *evidence(finding),
         Paragraph(escalation.reason, "quiet"),
     ]
-
-
-async def _choose(options: list[str]) -> str | None:
-    """An option by its number or its first letters, or None to leave it for later."""
-    menu = "  ".join(f"[{number}] {spoken(option)}" for number, option in enumerate(options, 1))
-    while typed := (await _read(f"{menu}  [Enter] later: ")).lower():
-        fitting = [
-            option
-            for number, option in enumerate(options, 1)
-            if typed == str(number) or spoken(option).lower().startswith(spoken(typed))
-        ]
-        if len(fitting) == 1:
-            return fitting[0]
-    return None
-
-
-async def _read(prompt: str) -> str:
-    """A line from the terminal, read in a thread so that a server in this process keeps running."""
-    click.secho(printable(prompt), bold=True, nl=False, err=True)
-    loop = asyncio.get_running_loop()
-    line: asyncio.Queue[bytes] = asyncio.Queue()
-
-    def read() -> None:
-        # Unbuffered, and a daemon: after Ctrl-C this thread must hold nothing that the exit waits for.
-        loop.call_soon_threadsafe(line.put_nowait, os.read(sys.stdin.fileno(), 4096))
-
-    threading.Thread(target=read, daemon=True).start()
-    if typed := await line.get():
-        return typed.decode(errors="replace").strip()
-    raise EOFError

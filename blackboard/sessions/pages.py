@@ -37,6 +37,7 @@ class Quotes(NamedTuple):
 Block = Heading | Paragraph | Items | Quotes
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)]|(?<=:)/(?=/)|@")
+_SPOKEN = {name: name.replace("_", " ") for name in ("not_applicable", "cannot_check", "changes_requested")}
 _STYLE = """
 :root { color-scheme: light dark; font: 16px/1.55 system-ui, sans-serif }
 main { max-width: 50rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
@@ -59,6 +60,13 @@ def section(title: str, items: list[tuple[str, str]], tone: Tone = "plain") -> l
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
+
+
+def spoken(answer: str | float | None) -> str:
+    """An answer as it reads in a sentence. A phrase that someone wrote as an option stays as it is."""
+    if answer is None:
+        return "abstained"
+    return _SPOKEN.get(answer, answer) if isinstance(answer, str) else f"{answer:.10g}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -12,6 +12,7 @@ from blackboard.sessions.pages import (
     counted,
     one_line,
     section,
+    spoken,
 )
 from blackboard.sessions.review_report import Finding, PlacedConcern, Quote, Report, Voice
 from blackboard.sessions.reviews import ANSWERS
@@ -30,10 +31,6 @@ _TALLIED = {
 _CONCERNS_ON_TOP = 3
 
 
-def spoken(answer: str | None) -> str:
-    return (answer or "abstained").replace("_", " ")
-
-
 def page(report: Report) -> list[Block]:
     return [*summary(report), *details(report)]
 
@@ -50,7 +47,7 @@ def summary(report: Report) -> list[Block]:
     waiting += [(each.topic, f"Closed with no answer. {each.reason}") for each in _with(report, "closed")]
     waiting += [(name, "Has yet to join or to answer.") for name in report.awaited_people]
     added = [
-        (spoken(str(each.answer or each.state)).capitalize(), each.text)
+        (each.state if each.answer is None else spoken(each.answer), each.text)
         for each in report.questions[len(report.findings) :]
     ]
     if report.signoff and report.signoff.state == "open":
@@ -79,19 +76,23 @@ def details(report: Report) -> Iterator[Block]:
             yield Items([_concern(concern)])
             yield Quotes([(f"line {concern.line}", concern.quote)])
         yield Items([(agent, f"Did not finish reading: {why}") for agent, why in report.unread_by.items()])
-    yield Heading("Evidence")
-    for finding in report.findings:
-        if finding.voices and finding.status != "cannot_check":
-            yield Heading(
-                f"{finding.topic}: {spoken(finding.status)}", 3, _TONES.get(finding.status, "waiting")
-            )
-            yield from evidence(finding)
+    shown = [each for each in report.findings if each.voices and each.status != "cannot_check"]
+    if shown:
+        yield Heading("Evidence")
+        yield Paragraph("A finding is confirmed if a person ruled on it, and otherwise inferred.", "quiet")
+    for finding in shown:
+        basis = f" ({finding.basis})" if finding.basis else ""
+        tone = _TONES.get(finding.status, "waiting")
+        yield Heading(f"{finding.topic}: {spoken(finding.status)}{basis}", 3, tone)
+        yield from evidence(finding)
 
 
 def evidence(finding: Finding) -> list[Block]:
     voices = [(voice.agent, _opinion(voice)) for voice in finding.voices]
+    if finding.mediation:
+        voices.append((finding.mediation.agent, _opinion(finding.mediation)))
     if ruling := finding.ruling:
-        voices.append((ruling.person, f"Ruled {spoken(str(ruling.answer))}. {ruling.reason}"))
+        voices.append((ruling.person, f"Ruled {spoken(ruling.answer)}. {ruling.reason}"))
     quotes = [(f"line {quote.line}", quote.text) for quote in _quotes(finding.voices)]
     return [Paragraph(finding.ask, "quiet"), Items(voices), Quotes(quotes)]
 
@@ -114,7 +115,7 @@ def _tally(report: Report) -> str:
 
 def _method(report: Report) -> str:
     if report.model:
-        return f"Judged by {report.model}. Its quotes are checked, and its answers are inferences."
+        return f"Judged by {report.model}. Each quote is checked against the text."
     return "A coverage check: it finds topics, cannot judge them and never approves. --model adds judgement."
 
 
@@ -231,4 +232,5 @@ def _in_place(report: Report) -> list[tuple[str, str]]:
 
 def _opinion(voice: Voice) -> str:
     sure = f" ({voice.confidence:.0%})" if voice.answer and voice.confidence is not None else ""
-    return f"{spoken(voice.answer).capitalize()}{sure}. {voice.rationale}"
+    followed = " It followed the others, with no new evidence." if voice.followed else ""
+    return f"{spoken(voice.answer).capitalize()}{sure}. {voice.rationale}{followed}"

@@ -1,5 +1,6 @@
 """A review's report, as data."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Literal
 
@@ -8,6 +9,8 @@ from msgspec import Struct
 
 from blackboard.board import Caller, View
 from blackboard.sessions.escalations import ESCALATIONS, Escalation, Ruling
+from blackboard.sessions.grounds import Basis
+from blackboard.sessions.mediation import Recommendation
 from blackboard.sessions.opinions import Opinion
 from blackboard.sessions.review_outcome import Outcome, outcome_of, signoff_of
 from blackboard.sessions.reviews import GAPS, Asked, Concern, Review, document_of, progress_of
@@ -30,6 +33,7 @@ class Voice(Struct, kw_only=True):
     weight: float | None
     rationale: str
     quotes: list[Quote]
+    followed: bool
 
 
 class Finding(Struct, kw_only=True):
@@ -44,7 +48,9 @@ class Finding(Struct, kw_only=True):
     reason: str | None
     support: dict[str, float]
     ruling: Ruling | None
+    basis: Basis | None
     voices: list[Voice]
+    mediation: Voice | None
     disputed: bool
     reopened: bool
     """False if it was kept from an earlier version."""
@@ -66,6 +72,8 @@ class Report(Struct, kw_only=True):
     stage: str
     model: str | None
     """None for a coverage check."""
+    progress: str
+    """Changes whenever the review moves on."""
     opinions_given: int
     opinions_expected: int
     awaited: list[str]
@@ -88,9 +96,10 @@ async def report_of(view: View, caller: Caller, review: Review) -> Report:
     shown = [*questions.values(), *[await view_of(view, caller, each) for each in progress.added]]
     escalated = [each.escalation for each in shown if each.escalation]
     seats = [seat for each in shown for seat in each.seats if seat.agent in each.awaited]
-    mediators = {each.mediator for each in shown if each.mediator}
+    mediators = {each.mediator.agent for each in shown if each.mediator}
     guests = progress.session.wait_for if any(each.hearing and each.sealed for each in shown) else []
     escalations = [await view.load(review.space, ESCALATIONS + id, Escalation) for id in escalated]
+    standing = [guests, signoff and signoff.state, *((q.id, q.state, q.round, q.awaited) for q in shown)]
     report = Report(
         outcome=outcome_of(progress, signoff),
         id=review.id,
@@ -101,6 +110,7 @@ async def report_of(view: View, caller: Caller, review: Review) -> Report:
         version=review.version,
         stage=review.stage,
         model=review.model,
+        progress=hashlib.sha256(repr(standing).encode()).hexdigest()[:12],
         opinions_given=sum(len(each.answered) for each in shown),
         opinions_expected=sum(len(each.panel) for each in shown),
         awaited=sorted({seat.agent for seat in seats if not seat.in_person} | mediators),
@@ -152,13 +162,15 @@ def _finding(asked: Asked, question: QuestionView, document: Document, *, reopen
         support=question.verdict.support if question.verdict else {},
         ruling=question.ruling,
         voices=[_voice(opinion, weights, document) for opinion in question.opinions],
+        mediation=_voice(question.recommendation, {}, document) if question.recommendation else None,
+        basis=question.basis,
         disputed=len(answers - {None}) > 1,
         reopened=reopened,
         change=change,
     )
 
 
-def _voice(opinion: Opinion, weights: Mapping[str, float], document: Document) -> Voice:
+def _voice(opinion: Opinion | Recommendation, weights: Mapping[str, float], document: Document) -> Voice:
     quotes = (item.quote for item in opinion.evidence if item.quote)
     return Voice(
         agent=opinion.agent,
@@ -167,6 +179,7 @@ def _voice(opinion: Opinion, weights: Mapping[str, float], document: Document) -
         confidence=opinion.confidence,
         weight=weights.get(opinion.agent),
         rationale=opinion.rationale,
+        followed=isinstance(opinion, Opinion) and opinion.followed,
         quotes=[Quote(line, quote) for quote in quotes if (line := _line(document, quote))],
     )
 

@@ -59,6 +59,8 @@ class Started(Struct):
     version: int
     asked: list[str]
     """The checks that this call put to a panel: none if it only resumed the review."""
+    public_url: str
+    """Where guests reach this server."""
 
 
 @feature.operation("POST S/reviews", "reviews.start", action="ask")
@@ -87,11 +89,11 @@ async def start(call: Call, space: str, body: NewReview) -> Started:
 
     async def work(tx: Transaction) -> Started:
         if last and review_passes.changes_nothing(planned, last):
-            return Started(last.id, last.session, last.version, [])
+            return Started(last.id, last.session, last.version, [], call.node.public_url)
         if body.model:
             await permit_model(tx, space, body.model)
         review = await review_passes.begin_pass(tx, rules, space, body, planned, last)
-        return Started(review.id, review.session, review.version, list(planned.asking))
+        return Started(review.id, review.session, review.version, list(planned.asking), call.node.public_url)
 
     return await call.write(work)
 
@@ -127,17 +129,15 @@ async def list_reviews(call: Call, space: str, limit: Limit = 100, after: Review
 
 
 @feature.operation("GET S/reviews/{id}", "reviews.get", action="read")
-async def get_review(
-    call: Call, space: str, id: ReviewId, wait: Wait = 0, given: int | None = None
-) -> Report:
+async def get_review(call: Call, space: str, id: ReviewId, wait: Wait = 0, seen: str | None = None) -> Report:
     """Read a review's report, waiting while agents are still at work on it.
 
-    To follow its progress, pass the last `opinions_given` as `given`: the wait then ends when that changes.
+    To follow its progress, pass the last `progress` as `seen`: the wait then ends when that changes.
     """
 
     async def moved() -> Report | None:
         report = await read_report(call, space, id)
-        is_news = report.outcome != "reviewing" or given not in (None, report.opinions_given)
+        is_news = report.outcome != "reviewing" if seen is None else report.progress != seen
         return report if is_news else None
 
     watch = call.board.watch(space, f"{QUESTIONS}{id}.", f"_opinions/{id}.", f"_sessions/{id}.", REVIEWS + id)

@@ -1,0 +1,39 @@
+"""``blackboard record``."""
+
+import asyncio
+from pathlib import Path
+
+import click
+
+from blackboard.cli.embedded import reach
+from blackboard.cli.options import data_option, print_json, space_option, token_option, url_option
+from blackboard.cli.pages import show
+from blackboard.sessions.record import Record
+from blackboard.sessions.record_page import page
+
+
+@click.command("record")
+@click.argument("session")
+@click.option("--format", type=click.Choice(["markdown", "html", "json", "text"]), default="markdown")
+@space_option
+@data_option
+@url_option
+@token_option
+def record_command(
+    session: str, format: str, space: str | None, data: Path, url: str | None, token: str | None
+) -> None:
+    """Print a session's decision record: decisions, reasons, evidence, dissent and open actions."""
+
+    async def fetch() -> Record:
+        async with reach(url, token, data, agents=False) as (client, _):
+            # A review that was given no space has one of its own, after which its sessions are named.
+            own = session.rpartition(".")[0]
+            is_own = not space and own in (await client.request("GET", "/v1/me"))["spaces"]
+            client = client.using(space=own if is_own else space)
+            return await client.request("GET", client.path("sessions", session, "record"), shape=Record)
+
+    record = asyncio.run(fetch())
+    if format == "json":
+        print_json(record)
+    else:
+        show(page(record), format)

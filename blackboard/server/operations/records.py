@@ -1,0 +1,24 @@
+"""A session's decision record."""
+
+from aiohttp import web
+
+from blackboard.server.call import Call
+from blackboard.server.catalogue import Feature
+from blackboard.server.operations.reviews import PageFormat, page_response
+from blackboard.sessions.record import Record, record_of
+from blackboard.sessions.record_page import page
+from blackboard.sessions.session import Id, find_session
+
+feature = Feature("Records")
+
+
+@feature.operation("GET S/sessions/{id}/record", "records.get", action="read")
+async def get_record(call: Call, space: str, id: Id) -> Record:
+    """Read a session's decisions with reasons, evidence, dissent and who ruled, and what is left to do."""
+    return await record_of(call.board, call.caller, await find_session(call.board, call.caller, space, id))
+
+
+@feature.operation("GET S/sessions/{id}/record/page", "records.page", action="read")
+async def get_page(call: Call, space: str, id: Id, format: PageFormat = "markdown") -> web.StreamResponse:
+    """Read a session's decision record as Markdown, or as HTML that needs no other file."""
+    return page_response(page(await get_record(call, space, id)), format)
