@@ -30,7 +30,7 @@ class Source(Struct):
 
 
 class Brief(Struct, kw_only=True):
-    """The ``context`` of a review's question."""
+    """The ``context`` of a review's question, and its check's entry in the checklist that that names."""
 
     review: str
     stage: str
@@ -65,7 +65,7 @@ class DocumentReviewer(Agent):
         self._reading: Latest[Reading] = Latest()
 
     async def answer(self, question: Question, job: Job) -> Opinion | None:
-        if "search" not in question.context or not question.about:
+        if "check" not in question.context or not question.about:
             return Opinion.abstain("It answers only the questions of a review's checklist.")
         return await self.opine(question, job)
 
@@ -76,7 +76,9 @@ class DocumentReviewer(Agent):
             held = (await job.board.get(source.key, version=source.version)).load(Source)
             return await asyncio.to_thread(Reading, Document(held.text, held.format))
 
-        reading, brief = await self._reading.of(source, read), msgspec.convert(question.context, Brief)
+        reading, context = await self._reading.of(source, read), question.context
+        checklist = await job.board.get(context["checklist"])
+        brief = msgspec.convert(context | {"search": checklist.value[context["check"]]}, Brief)
         try:
             verdict, method = await self.review(question, brief, reading, job)
         except ModelError as error:

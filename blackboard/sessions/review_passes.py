@@ -21,6 +21,7 @@ from blackboard.sessions.review_outcome import KIND, reconcile
 from blackboard.sessions.review_plan import Earlier, NewReview, Plan, panel_of
 from blackboard.sessions.reviews import (
     ANSWERS,
+    CHECKLISTS,
     REVIEWS,
     Concern,
     NewConcern,
@@ -164,7 +165,7 @@ async def _convene(
         kind=KIND,
         topic=f"Review of {new.name}" + (f", version {plan.version}" if plan.version > 1 else ""),
         about=[document],
-        context={"review": new.id, "stage": new.stage} | ({"model": new.model} if new.model else {}),
+        context={"review": new.id, "stage": new.stage, "checklist": CHECKLISTS + id} | ({"model": new.model} if new.model else {}),
         participants=[person for person in known if members.admits(person)],
         wait_for=newcomers,
         panel=[seat.agent for seat in seats if members.admits(seat.person)],
@@ -172,6 +173,9 @@ async def _convene(
         rounds=2,
         questions=questions,
     )
+    # Apart from the questions, which are read far more often and by many who have no use for search terms.
+    searches = {check: asking.search for check, asking in plan.asking.items()}
+    await tx.put(space, CHECKLISTS + id, searches, type="review.checklist_chosen")
     await open_session(tx, rules, space, session, parent=Parent(KIND, f"{space}/{new.id}"))
 
 

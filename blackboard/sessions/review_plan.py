@@ -59,6 +59,11 @@ class Asking(Struct):
     panel: list[str]
     context: dict[str, Any]
 
+    @property
+    def search(self) -> Topic:
+        terms = {field: getattr(self.check, field) for field in Topic.__struct_fields__}
+        return Topic(**terms | {"topic": self.context["topic"]})
+
 
 class Plan(Struct, kw_only=True):
     version: int
@@ -113,7 +118,7 @@ def plan(new: NewReview, rules: Rules, panels: Mapping[str, list[str]], earlier:
         asked = Asked(
             check=id, topic=topic, role=check.role, question="", fingerprint=fingerprint, version=version
         )
-        context: dict[str, Any] = {"check": id, "search": _search(check, topic)}
+        context: dict[str, Any] = {"check": id, "topic": topic}
         if earlier and (old := previous.get(id)) and (question := earlier.progress.questions.get(id)):
             asked.before = str(question.answer or "undecided") if edit else old.before
             is_sound = old.fingerprint == fingerprint and not _failed(question, earlier.opinions[id])
@@ -129,10 +134,6 @@ def plan(new: NewReview, rules: Rules, panels: Mapping[str, list[str]], earlier:
         result.asking[id] = Asking(check, panels[id], context)
     _plan_concerns(result, new, earlier, edit, document)
     return result
-
-
-def _search(check: Check, name: str) -> Topic:
-    return replace(Topic(**{field: getattr(check, field) for field in Topic.__struct_fields__}), topic=name)
 
 
 def _touched(checks: Mapping[str, Check], earlier: Earlier, edit: Edit, by_model: bool) -> set[str]:

@@ -17,6 +17,7 @@ from blackboard.sessions.session import Session, load_session
 from blackboard.text import Document, Format
 
 REVIEWS = "_reviews/"
+CHECKLISTS = "_checklists/"
 CONCERNS = "_concerns/"
 
 ANSWERS = ["covered", "weak", "missing", "not_applicable"]

@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
 
 import pytest
 from support.servers import ADMIN_TOKEN, clean_environment, command
@@ -16,11 +17,12 @@ def at_a_terminal(*arguments, typed):
     pty = pytest.importorskip("pty")
     keyboard, terminal = pty.openpty()
     os.write(keyboard, typed.encode())
+    out = tempfile.TemporaryFile()  # noqa: SIM115
     process = subprocess.Popen(
         [sys.executable, "-m", "blackboard", *map(str, arguments)],
         stdin=terminal,
         stderr=terminal,
-        stdout=subprocess.PIPE,
+        stdout=out,
         env=clean_environment(),
     )
     os.close(terminal)
@@ -31,8 +33,10 @@ def at_a_terminal(*arguments, typed):
                 screen += more
         except OSError:
             pass  # How Linux says that the terminal has closed.
-    out, _ = process.communicate()
-    return process.returncode, out.decode(), screen.decode()
+    with out:
+        process.wait()
+        out.seek(0)
+        return process.returncode, out.read().decode(), screen.decode()
 
 
 async def test_the_report_opens_with_one_screen_and_its_resume_command_asks_the_person(example, tmp_path):
