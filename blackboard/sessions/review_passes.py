@@ -165,7 +165,8 @@ async def _convene(
         kind=KIND,
         topic=f"Review of {new.name}" + (f", version {plan.version}" if plan.version > 1 else ""),
         about=[document],
-        context={"review": new.id, "stage": new.stage, "checklist": CHECKLISTS + id} | ({"model": new.model} if new.model else {}),
+        context={"review": new.id, "stage": new.stage, "checklist": CHECKLISTS + id}
+        | ({"model": new.model} if new.model else {}),
         participants=[person for person in known if members.admits(person)],
         wait_for=newcomers,
         panel=[seat.agent for seat in seats if members.admits(seat.person)],

@@ -139,8 +139,6 @@ async def progress_of(view: View, review: Review) -> Progress:
 async def document_of(view: View, review: Review) -> Document:
     event = await view.version(review.space, review.document.key, review.document.version)
     if event is None or event.value in (None, b"null"):
-        raise Problem(
-            410, "document_erased", f"The document of {review.id} was erased. Start a fresh review."
-        )
+        raise Problem(410, "document_erased", f"The document of {review.id} was erased. Use another id.")
     source = value_of(event, Source)
     return Document(source.text, source.format)

@@ -92,7 +92,7 @@ async def test_a_guest_is_waited_for_and_keeps_their_seat_in_the_next_version(de
     guest = await desk.team.bo.add_agent("bos-agent")
     await guest.post(f"S/sessions/{started['session']}/join", {})
     for work in (await guest.get("/v1/work"))["work"]:
-        opinion = {"answer": "covered", "confidence": 0.9, "evidence": work["about"]}
+        opinion = {"answer": "covered", "confidence": 0.9, "evidence": work["about"], "final": True}
         await guest.put(f"S/questions/{work['id']}/opinion", opinion)
     assert set((await desk.report())["status"].values()) == {"covered"}
 

@@ -13,6 +13,7 @@ from blackboard.access.plugin_status import Status, status_of
 from blackboard.access.spaces import require_space
 from blackboard.board import SYSTEM, Transaction
 from blackboard.board.cursors import cursor_at
+from blackboard.board.watches import EVERY_SPACE
 from blackboard.errors import Problem
 from blackboard.models.providers import check_name
 from blackboard.server.call import Body, Call, Wait
@@ -29,7 +30,9 @@ async def _await_workers(call: Call, wait: float) -> None:
         hosts = await installed.all_hosts(call.board)
         return all(plugin.state != "starting" for host in hosts for plugin in host.plugins) or None
 
-    await call.until(started, call.board.watch(SYSTEM, HOSTS), wait)
+    # Not a watch on the system space itself, which only the admin may park on.
+    watch = call.board.watch(EVERY_SPACE, HOSTS)
+    await call.until(started, watch, wait)
 
 
 class Statuses(Struct):
