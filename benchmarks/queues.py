@@ -6,8 +6,11 @@ import random
 import secrets
 import time
 from collections.abc import Awaitable, Callable
+from typing import Any
 
-from benchmarks.figures import OURS, Row, interleaved, show
+import msgspec
+
+from benchmarks.figures import OURS, Row, show
 from benchmarks.peers import SPACE, Peer, blackboard, consul
 from benchmarks.wire import Connection, connect
 
@@ -33,18 +36,33 @@ async def _put_key(connection: Connection, queue: str, n: int) -> None:
     await connection.call("PUT", f"/v1/kv/{queue}/{n:06}", PAYLOAD)
 
 
+async def _claim_and_finish(connection: Connection, job: dict[str, Any]) -> bool:
+    path = f"/v1/kv/{job['Key']}"
+    claim = f"{path}?flags=1&cas={job['ModifyIndex']}"
+    won = not job["Flags"] and json.loads((await connection.call("PUT", claim, PAYLOAD)).body)
+    if won:
+        await connection.call("DELETE", path)
+    return bool(won)
+
+
 async def _list_and_cas(connection: Connection, queue: str) -> int:
-    """Workers list only the keys and pick among the oldest at random, which spares Consul most conflicts."""
+    """List the entries, and try the oldest free ones in turn until one is won."""
+    done = 0
+    while (listed := await connection.call("GET", f"/v1/kv/{queue}/?recurse")).status == 200:
+        for job in msgspec.json.decode(listed.body):
+            if await _claim_and_finish(connection, job):
+                done += 1
+                break
+    return done
+
+
+async def _pick_and_cas(connection: Connection, queue: str) -> int:
+    """List only the keys and pick among the oldest at random, which gives up order to spare conflicts."""
     done = 0
     while (listed := await connection.call("GET", f"/v1/kv/{queue}/?keys")).status == 200:
-        key = random.choice(json.loads(listed.body)[: 4 * WORKERS])
-        if (found := await connection.call("GET", f"/v1/kv/{key}")).status != 200:
-            continue
-        (job,) = json.loads(found.body)
-        claim = f"/v1/kv/{key}?flags=1&cas={job['ModifyIndex']}"
-        if not job["Flags"] and json.loads((await connection.call("PUT", claim, PAYLOAD)).body):
-            await connection.call("DELETE", f"/v1/kv/{key}")
-            done += 1
+        key = random.choice(msgspec.json.decode(listed.body)[: 4 * WORKERS])
+        if (found := await connection.call("GET", f"/v1/kv/{key}")).status == 200:
+            done += await _claim_and_finish(connection, json.loads(found.body)[0])
     return done
 
 
@@ -56,8 +74,11 @@ async def _together(peer: Peer, work: Callable[[Connection], Awaitable[int]]) ->
     return sum(await asyncio.gather(*(worker() for _ in range(WORKERS))))
 
 
-async def _jobs_a_second(peer: Peer) -> float:
-    put, empty = (_put_tuple, _take_and_ack) if peer.name == OURS else (_put_key, _list_and_cas)
+async def _jobs_a_second(
+    peer: Peer,
+    put: Callable[[Connection, str, int], Awaitable[None]],
+    empty: Callable[[Connection, str], Awaitable[int]],
+) -> float:
     queue, numbers = secrets.token_hex(4), iter(range(JOBS))
 
     async def fill(connection: Connection) -> int:
@@ -72,7 +93,15 @@ async def _jobs_a_second(peer: Peer) -> float:
 
 def measure(rounds: int) -> list[Row]:
     with blackboard() as ours, consul() as theirs:
-        samples = interleaved((ours, theirs), rounds, lambda peer: asyncio.run(_jobs_a_second(peer)))
+        ways = {
+            OURS: (ours, _put_tuple, _take_and_ack),
+            "Consul": (theirs, _put_key, _list_and_cas),
+            "Consul, out of order": (theirs, _put_key, _pick_and_cas),
+        }
+        runs = [
+            (name, asyncio.run(_jobs_a_second(*way))) for _ in range(rounds) for name, way in ways.items()
+        ]
+    samples = {name: [rate for ran, rate in runs if ran == name] for name in ways}
     return [Row(f"{WORKERS} workers emptying a queue of {JOBS:,}", "jobs/s", samples, {"Consul": 5})]
 
 

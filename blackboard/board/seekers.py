@@ -7,18 +7,19 @@ settled in a transaction, which is what keeps nodes from giving it out twice.
 
 import asyncio
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from blackboard.board.replica import Replica
 from blackboard.board.templates import Examined, Shape, Template
 from blackboard.board.transaction import Transaction
-from blackboard.board.tuple_index import Search
+from blackboard.board.tuple_index import TUPLES, Search
 from blackboard.board.tuples import FREED
 from blackboard.board.verifying import ERASED
 from blackboard.store import Event
 
-_FIRST_STRIDE = 4
+_FIRST_STRIDE = 3
+_MOST_RIVALS = 200
 _STRIDE_IN_TRANSACTION = 64
 _REMEMBERED_TEMPLATES = 10_000
 _NO_KEY = "\0"
@@ -40,7 +41,8 @@ class Seeker:
 class _Waiting:
     """One space's seekers, filed so that a tuple is tried only on the templates whose terms it has."""
 
-    def __init__(self) -> None:
+    def __init__(self, unclaimed: Callable[[Event], None]) -> None:
+        self._unclaimed = unclaimed
         self.by_fields: dict[Shape, dict[Terms, dict[tuple[bytes, bool], dict[Seeker, None]]]] = {}
         self.promised: set[int] = set()
 
@@ -91,6 +93,7 @@ class _Waiting:
 
     def pass_on(self, event: Event) -> None:
         self.promised.discard(event.revision)
+        self._unclaimed(event)
         self.offer(event)
 
 
@@ -99,22 +102,32 @@ class Seekers:
         self._board = board
         self._turns = itertools.count()
         self._spaces: dict[str, _Waiting] = {}
-        self._barren: dict[tuple[str, bytes], int] = {}
-        """For templates in use, the position before which nothing matches: it is not searched again."""
+        self._searched: dict[tuple[str, bytes, bool], int] = {}
+        """For templates in use, the position up to which no match is left, so that it is searched once."""
+        self._setbacks = 0
+        self._searching = 0
         board.listeners.append(self._hear)
 
     def _hear(self, events: Sequence[Event]) -> None:
-        for event in events if self._spaces or self._barren else ():
+        for event in events if self._spaces or self._searched else ():
             if event.type in FREED and event.space in self._spaces:
                 self._spaces[event.space].offer(event)
-            elif event.type == ERASED:
-                self._barren.clear()
+            elif event.type == ERASED and event.key.startswith(TUPLES):
+                self._go_back(event)
+
+    def _go_back(self, event: Event) -> None:
+        """A tuple that searches have passed is to be had after all, or has been changed by an erasure."""
+        self._setbacks += 1
+        before = event.revision - 1 if event.version else 0
+        for name, position in self._searched.items():
+            if name[0] == event.space and position > before:
+                self._searched[name] = before
 
     @contextmanager
     def join(self, space: str, template: Template, *, takes: bool) -> Iterator[Seeker]:
         """Stand in line. An offer that is still open on leaving goes to the next."""
         seeker = Seeker(self._board, space, template, takes, next(self._turns))
-        waiting = self._spaces.get(space) or self._spaces.setdefault(space, _Waiting())
+        waiting = self._spaces.get(space) or self._spaces.setdefault(space, _Waiting(self._go_back))
         waiting.add(seeker)
         try:
             with seeker.watch:
@@ -136,15 +149,22 @@ class Seekers:
     async def search(self, seeker: Seeker) -> None:
         """Offer the seeker the oldest match that is there already."""
         board, waiting = self._board, self._spaces[seeker.space]
-        name = seeker.space, seeker.template.identity
+        name = seeker.space, seeker.template.identity, seeker.takes
+        after, through, setbacks = self._searched.get(name, 0), board.head.revision, self._setbacks
         promised = waiting.promised if seeker.takes else set()
-        after = self._barren.get(name, 0)
-        search = Search(board, seeker.space, seeker.template, after, board.head.revision, promised)
-        async for _ in search.steps(_FIRST_STRIDE + len(promised)):
-            await asyncio.sleep(0)
-        if len(self._barren) >= _REMEMBERED_TEMPLATES:
-            self._barren.clear()
-        self._barren[name] = search.barren
+        search = Search(board, seeker.space, seeker.template, after, through, promised)
+        # Each search that is under way may be promised one of the tuples that this one is about to read.
+        self._searching += 1
+        try:
+            async for _ in search.steps(_FIRST_STRIDE + min(self._searching, _MOST_RIVALS)):
+                await asyncio.sleep(0)
+        finally:
+            self._searching -= 1
+        if len(self._searched) >= _REMEMBERED_TEMPLATES:
+            self._searched.clear()
+        if setbacks == self._setbacks:
+            reached = search.found.revision - 1 if search.found else through
+            self._searched[name] = max(reached, self._searched.get(name, 0))
         if search.found:
             waiting.give(seeker, search.found)
 

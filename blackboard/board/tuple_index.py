@@ -89,12 +89,6 @@ class Search:
         self._template = template
         self._through = through
         self._skip = skip
-        self._first_skipped = through + 1
-
-    @property
-    def barren(self) -> int:
-        """Once the search has ended: no free tuple up to this position matches."""
-        return min(self._first_skipped, self.found.revision if self.found else self._through + 1) - 1
 
     async def steps(self, stride: int) -> AsyncIterator[None]:
         """Pauses between steps. When it ends, ``found`` is the answer."""
@@ -139,7 +133,7 @@ class Search:
         return {position: pages[0][position] for position in shared}, reached
 
     async def _check(self, candidates: Candidates, by_terms: bool) -> AsyncIterator[None]:
-        positions = [position for position in sorted(candidates) if not self._skips(position)]
+        positions = [position for position in sorted(candidates) if position not in self._skip]
         certain = by_terms and not self._template.comparisons
         test = self._template.passes if by_terms else self._template.matches
         chunk = 1 if certain else _CHECKED_AT_ONCE
@@ -150,13 +144,8 @@ class Search:
             await self._view.prefetch([(self._space, key) for key in keys.values()])
             for position, key in keys.items():
                 event = await self._view.get(self._space, key)
-                if event is None or event.revision != position or self._skips(position):
+                if event is None or event.revision != position or position in self._skip:
                     continue
                 if certain or test(Examined(event.value)):
                     self.found = event
                     return
-
-    def _skips(self, position: int) -> bool:
-        if position in self._skip:
-            self._first_skipped = min(self._first_skipped, position)
-        return position in self._skip

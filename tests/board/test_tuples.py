@@ -6,6 +6,7 @@ import pytest
 from support.servers import Server, eventually
 
 from blackboard.board import Origin, tuples
+from blackboard.board.seekers import Seekers
 from blackboard.board.templates import Examined, Template, fields_of, terms
 
 
@@ -211,6 +212,16 @@ async def test_a_taker_that_disconnects_loses_nothing(server, team):
     await left.wait()
     assert leaving.cancelled()
     assert (await take(team.ana, wait=20))["key"] == key
+
+
+async def test_a_tuple_that_was_promised_and_not_taken_is_found_again(server, team):
+    keys = [await put(team.ana, n=n) for n in range(3)]
+    seekers = server.node.part(Seekers)
+    with seekers.join("team", Template({}, {}), takes=True) as slow:
+        await seekers.search(slow)
+        assert (await take(team.bo))["key"] == keys[1]
+        assert (await team.bo.post("S/tuples/read", {}))["key"] == keys[0]
+    assert (await take(team.bo))["key"] == keys[0]
 
 
 async def test_a_revoked_taker_is_passed_over(server, team):

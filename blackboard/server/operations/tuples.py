@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 import msgspec
@@ -85,14 +85,20 @@ class Wanted(Body):
     wait: Wait = 0
 
 
+def _parse_template(equal: bytes, where: bytes) -> Template:
+    return Template(fields_of(equal), msgspec.json.decode(where, type=dict[str, dict[str, Raw]]))
+
+
+_usual_template = lru_cache(512)(_parse_template)
+
+
 async def _template(call: Call, body: Wanted) -> Template:
     call.wait_for(body.wait)
-    json = msgspec.json.encode(body.template)
-    if body.where:
-        check_value(json, call.node.settings)
-        json += msgspec.json.encode(body.where)
-    count = len(body.template) + len(body.where)
-    return await _parsed(call, json, count, partial(Template, body.template, body.where))
+    equal, where = msgspec.json.encode(body.template), msgspec.json.encode(body.where)
+    parse = _usual_template if len(equal + where) <= _QUICK_BYTES else _parse_template
+    return await _parsed(
+        call, equal + where, len(body.template) + len(body.where), partial(parse, equal, where)
+    )
 
 
 @feature.operation("POST S/tuples/read", "tuples.read", action="read")
