@@ -13,6 +13,7 @@ from blackboard.errors import Problem
 # runs, which is what keeps --help and shell completion quick.
 COMMANDS = {
     "review": ("review", "Review a design document."),
+    "brainstorm": ("brainstorm", "Gather ideas on a topic, criticise them and rank them."),
     "record": ("record", "Print a session's decision record."),
     "serve": ("serve", "Run the server."),
     "inbox": ("inbox", "See what waits for your ruling, and rule on it."),

@@ -1,17 +1,18 @@
 """A server for the length of one command, where none is running."""
 
 import asyncio
+import functools
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 from click.core import ParameterSource
 
 from blackboard.access.address import announced
-from blackboard.cli.options import connect
+from blackboard.cli.options import connect, data_option, token_option, url_option
 from blackboard.client import AsyncClient
 from blackboard.errors import Problem
 
@@ -46,6 +47,24 @@ async def reach(
             yield reached
 
 
+def with_board(command: Callable[..., Awaitable[object]]) -> Callable[..., None]:
+    """As ``with_client``, but it opens a folder whose server has stopped, as after a review."""
+
+    @functools.wraps(command)
+    def run(url: str | None, token: str | None, data: Path, **arguments: Any) -> None:
+        async def reached() -> None:
+            async with AsyncExitStack() as stack:
+                if not token and (data / "board.sqlite").exists() and not announced(data):
+                    client, _ = await stack.enter_async_context(reach(url, token, data, agents=False))
+                else:
+                    client = await stack.enter_async_context(connect(url, token, data))
+                await command(client, **arguments)
+
+        asyncio.run(reached())
+
+    return url_option(token_option(data_option(run)))
+
+
 async def _on_folder(
     stack: AsyncExitStack, token: str | None, data: Path, rules: str | None, agents: bool
 ) -> Reached | None:
@@ -58,6 +77,7 @@ async def _on_folder(
         data=data,
         port=0,
         agents=agents,
+        alarms=agents,
         rules=read_layer(rules) if rules else None,
         admin_token=os.environ.get("BLACKBOARD_ADMIN_TOKEN") or None,
         settings=read_settings({}),

@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
+from blackboard.cli.brainstorm_dialogue import ranking_lines
 from blackboard.cli.inbox_text import Json, mediation_lines, one_line, opinion_lines, shown, wrapped
+from blackboard.cli.invitations import print_invitations
 from blackboard.cli.options import format_option, in_space, print_json, print_table, say
 from blackboard.cli.prompts import as_answer, menu
 from blackboard.client import AsyncClient, Problem
@@ -37,14 +39,20 @@ def _standing(session: Json) -> str:
 @click.option("--id", help="Its name. The default is made up.")
 @about_option
 @panel_option
+@click.option("--invite", multiple=True, metavar="NAME", help="Wait for this person and their agents.")
 @click.option("--deadline", type=float, metavar="SECONDS")
 @click.option("--rounds", type=int, help="The most on each question.")
 @click.option("--tokens", type=int, help="Its budget of model tokens.")
 @in_space
-async def open_session(client: AsyncClient, about: tuple[str, ...], **fields: Any) -> None:
+async def open_session(
+    client: AsyncClient, about: tuple[str, ...], invite: tuple[str, ...], **fields: Any
+) -> None:
     """Open a session on TOPIC, and print its id."""
-    body = _given(about=await _versions(client, about), **fields)
-    say((await client.request("POST", client.path("sessions"), body))["id"])
+    body = _given(about=await _versions(client, about), wait_for=invite, **fields)
+    session = await client.request("POST", client.path("sessions"), body)
+    if invite:
+        print_invitations(invite, session["id"], session["space"], session["public_url"])
+    say(session["id"])
 
 
 @session_command.command("list")
@@ -103,6 +111,10 @@ async def show(client: AsyncClient, id: str, format: str) -> None:
     if session["wait_for"]:
         say(wrapped(f"Waiting for {', '.join(session['wait_for'])} to join."))
     say(f"Deadline: {session['deadline']}. Tokens: {session['spent']['tokens']:,} of {session['tokens']:,}.")
+    if session["spent"]["ideas"]:
+        say(
+            "\n".join(["", *ranking_lines(await client.request("GET", client.path("sessions", id, "ideas")))])
+        )
     for question in session["questions"]:
         say("\n".join(["", *question_lines(question)]))
 
@@ -110,11 +122,13 @@ async def show(client: AsyncClient, id: str, format: str) -> None:
 @session_command.command("invite")
 @click.argument("id")
 @click.argument("people", nargs=-1, required=True)
-@click.option("--wait/--no-wait", default=True, help="Keep the first round open until they join.")
 @in_space
-async def invite(client: AsyncClient, id: str, people: tuple[str, ...], wait: bool) -> None:
-    """Let members of the space join your session."""
-    await client.request("POST", client.path("sessions", id, "invite"), {"people": people, "wait": wait})
+async def invite(client: AsyncClient, id: str, people: tuple[str, ...]) -> None:
+    """Let members of the space join your session, and print what each needs."""
+    session = await client.request(
+        "POST", client.path("sessions", id, "invite"), {"people": people, "wait": True}
+    )
+    print_invitations(people, id, session["space"], session["public_url"])
 
 
 @session_command.command("join")

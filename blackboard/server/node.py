@@ -43,6 +43,8 @@ class Options(Struct, kw_only=True):
     public_url: str | None = None
     rules: Layer | None = None
     agents: bool = True
+    alarms: bool = True
+    """Without them no deadline passes, so a short visit to a folder decides nothing under the wrong rules."""
     admin_token: str | None = None
     settings: Settings = Settings()
 

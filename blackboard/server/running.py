@@ -54,7 +54,8 @@ async def running(options: Options) -> AsyncIterator[Node]:
         async def ring(tx: Transaction, kind: str, name: str, value: bytes) -> None:
             await node.catalogue.alarms[kind](node, tx, name, value)
 
-        node.spawn(Alarms(board, ring).run())
+        if options.alarms:
+            node.spawn(Alarms(board, ring).run())
         node.spawn(store.follow(board.sync_soon))
 
         server = web.Server(

@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+import pytest
 from support.api import Team
 from support.servers import command
 from support.sessions import convene, inbox_of, opponents, question, rule
@@ -73,3 +74,19 @@ async def test_what_waits_for_someone_who_leaves_goes_to_the_asker(start):
     await team.ana.put("S/members/bo", {})
     assert await inbox_of(team.bo) == []
     assert "bo, who has left" in (await rule(team.ana, "no"))["reason"]
+
+
+async def test_the_inbox_opens_a_folder_whose_server_has_stopped(start, database, tmp_path):
+    if database:
+        pytest.skip("Only a SQLite board lives in its folder.")
+    server = await start()
+    await Team.gather(server.admin)
+    await server.admin.ask("q", ["admin"], risk="release")
+    await server.admin.opine("q", "yes")
+    await server.stop()
+    assert (await command("inbox", "--data", server.options.data, "answer", "q", "no"))[:2] == (
+        0,
+        "Ruled on q: no.\n",
+    )
+    code, _, err = await command("inbox", "--data", tmp_path / "mistyped")
+    assert code == 1 and "No server is running" in err and not (tmp_path / "mistyped").exists()
