@@ -11,6 +11,7 @@ import aiohttp
 import click
 from click.core import ParameterSource
 
+from blackboard.access.address import announced
 from blackboard.board.files import join_storage
 from blackboard.cli.database import database_option
 from blackboard.cli.options import connect, data_option, token_option, url_option
@@ -77,24 +78,10 @@ class Target:
         self._database = database if "database" in typed or not (typed or url) else None
         self._url, self._token, self._data, self._files = url, token, data, files
 
-    async def _server(self) -> AsyncClient | None:
-        if self._database or not (self._named_server or (self._data / "server.url").exists()):
-            return None
-        client = connect(self._url, self._token, self._data)
-        try:
-            await client.request("GET", "/healthz")
-        except Problem as problem:
-            await client.close()
-            # A server that was killed leaves its address behind.
-            if self._named_server or problem.code != "unreachable":
-                raise
-            return None
-        return client
-
     @asynccontextmanager
     async def reached(self, *, create: bool = False) -> AsyncIterator[AsyncClient | Opened]:
-        if client := await self._server():
-            async with client:
+        if not self._database and (self._named_server or announced(self._data)):
+            async with connect(self._url, self._token, self._data) as client:
                 yield client
         else:
             async with opened(self._data, self._database, self._files, create=create) as board:

@@ -108,9 +108,13 @@ async def begin_pass(
     return review
 
 
-async def _put_document(tx: Transaction, space: str, new: NewReview, version: int) -> Reference:
+def document_entry(new: NewReview, version: int) -> tuple[str, bytes]:
     """Each version has a key of its own, so that what was cited in an earlier one never goes stale."""
-    key, value = f"reviews/{new.id}/v{version}", msgspec.json.encode(Source(new.name, new.format, new.text))
+    return f"reviews/{new.id}/v{version}", msgspec.json.encode(Source(new.name, new.format, new.text))
+
+
+async def _put_document(tx: Transaction, space: str, new: NewReview, version: int) -> Reference:
+    key, value = document_entry(new, version)
     check_value(value, tx.settings)
     if not (tx.origin.caller.covers(key) and tx.origin.caller.may("write")):
         raise Problem(403, "prefix_not_granted", f"This token may not write {key}, where the document goes.")

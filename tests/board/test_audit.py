@@ -1,8 +1,11 @@
 import json
 
 import pytest
-from support.servers import ADMIN_TOKEN, command
+from support.servers import ADMIN_TOKEN, ServerProcess, command
 from support.tampering import blob, run_sql, traced
+
+from blackboard.board.verifying import parse_head, verify
+from blackboard.store.opening import open_store
 
 
 async def audit(api, **filters):
@@ -124,9 +127,6 @@ async def test_the_command_exports_exact_json_lines_with_or_without_a_server(ser
     ],
 )
 async def test_verify_finds_tampering(server, team, sql, fault):
-    from blackboard.board.verifying import parse_head, verify
-    from blackboard.store.opening import open_store
-
     for key in "aaz":
         await team.ana.put(f"S/entries/{key}", "text", headers={"If-Match": "*"})
     sound = await team.admin.get("/v1/verification")
@@ -138,6 +138,13 @@ async def test_verify_finds_tampering(server, team, sql, fault):
         found = await verify(snapshot, [parse_head(sound["head"])])
     await store.close()
     assert not found.ok and fault in found.faults[0]
+
+
+async def test_verify_opens_the_folder_of_a_server_that_was_killed(http, tmp_path):
+    server = await ServerProcess(http, tmp_path).start()
+    await server.kill()
+    code, out, _ = await command("verify", "--data", tmp_path)
+    assert code == 0 and "verifies" in out
 
 
 async def test_the_verify_command_exits_1_on_a_fault(server, team):

@@ -64,6 +64,7 @@ async def test_who_may(team):
     path = f"/v1/traces/{TRACE}/rollback"
     assert (await team.bo.call("POST", path)).refusal == (403, "not_yours_to_undo")
     assert (await team.outsider.call("POST", path)).refusal == (404, "no_such_trace")
+    assert (await team.ana.call("POST", "/v1/traces/nope/rollback")).refusal == (404, "no_such_trace")
     assert (await agent.call("POST", path)).refusal == (403, "person_only")
     assert (await agent.call("POST", "S/confirmations", {"key": "anas", "version": 1})).status == 403
     assert (await team.bo.call("POST", "S/confirmations", {"key": "anas", "version": 2})).status == 404

@@ -86,6 +86,7 @@ async def start(call: Call, space: str, body: NewReview) -> Started:
     earlier = await review_passes.recall(call.board, last) if last else None
     # Comparing two long versions takes too long for the loop, let alone for a transaction.
     planned = await asyncio.to_thread(plan, body, rules, panels, earlier)
+    await call.node.schemas.check(space, dict([review_passes.document_entry(body, planned.version)]))
 
     async def work(tx: Transaction) -> Started:
         if last and review_passes.changes_nothing(planned, last):

@@ -25,7 +25,7 @@ from blackboard.store.audit import Selection, select
 
 feature = Feature("Confirming and rolling back")
 
-TraceId = Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{32}$(?!\n)")]
+TraceId = Annotated[str, Meta(max_length=100, description="32 hexadecimal digits, as in the audit.")]
 
 
 class Cited(Body):
