@@ -5,6 +5,8 @@ import re
 
 MARK = "[erased]"
 
+_TELLING_CHARS = 40
+"""A line of a secret that is this long is erased wherever it stands alone."""
 _TOKEN = re.compile(rb'("quote":)?("[^"\\]*(?:\\.[^"\\]*)*")|-?[0-9][0-9.eE+-]*')
 
 
@@ -12,17 +14,17 @@ class Redactor:
     """Is shown values oldest first, so that it knows a text before it meets the quotes from it."""
 
     def __init__(self, secret: str) -> None:
-        # The second is the secret in a text that is itself JSON, such as a pasted log line.
-        escaped = (json.dumps(secret, ensure_ascii=ascii)[1:-1] for ascii in (True, False))
-        self._spellings = sorted({secret, *escaped}, key=len, reverse=True)
+        # A private key is met with other line ends, indented, or split between passages.
+        lines = [line.strip() for line in secret.splitlines()]
+        forms = {secret, *(end.join(secret.splitlines()) for end in ("\n", "\r\n"))}
+        forms |= {line for line in lines if len(line) >= _TELLING_CHARS}
+        # As it stands in a text that is itself JSON, such as a pasted log line.
+        forms |= {json.dumps(form, ensure_ascii=ascii)[1:-1] for form in forms for ascii in (True, False)}
+        self._spellings = sorted(forms, key=len, reverse=True)
+        self.patterns = [spelling.encode() for spelling in self._spellings]
         self._plain = secret.encode()
         self._texts: dict[str, str] = {}
         """Those that held the secret, and what is left of each."""
-
-    @property
-    def patterns(self) -> list[bytes]:
-        """How the secret may look in a file."""
-        return [spelling.encode() for spelling in self._spellings]
 
     def text(self, text: str) -> str:
         for spelling in self._spellings:
@@ -37,7 +39,7 @@ class Redactor:
     def json(self, value: bytes, *, by_server: bool) -> bytes:
         """The server's own values keep their numbers, and lose the quotes that hold part of the secret."""
         has_quotes = by_server and bool(self._texts) and b'"quote":' in value
-        if not (self._plain in value or b"\\" in value or has_quotes):
+        if not (has_quotes or b"\\" in value or any(pattern in value for pattern in self.patterns)):
             return value
 
         def redact(token: re.Match[bytes]) -> bytes:

@@ -33,6 +33,13 @@ def test_a_secret_in_a_number_or_in_pasted_json():
     assert json.loads(json.loads(Redactor(key).json(pasted, by_server=False))) == {"key": "[erased]"}
 
 
+def test_a_key_of_many_lines_goes_however_it_was_pasted_or_split():
+    lines = ["-----BEGIN KEY-----", "A" * 64, "B" * 64, "-----END KEY-----"]
+    pasted = ["\r\n".join(lines), "  " + "\n  ".join(lines[1:3]), lines[2], lines[0]]
+    left = Redactor("\n".join(lines)).json(json.dumps(pasted).encode(), by_server=False)
+    assert json.loads(left) == ["[erased]", "  [erased]\n  [erased]", "[erased]", lines[0]]
+
+
 async def stored_bytes(server):
     if not server.options.database:
         return b"".join(path.read_bytes() for path in server.options.data.rglob("*") if path.is_file())
@@ -110,7 +117,7 @@ async def test_every_node_forgets(http, tmp_path, postgres):
 
 async def test_refusals_and_what_cannot_be_erased(server, team):
     assert (await team.ana.call("POST", "/v1/erasures", {"text": SECRET})).status == 403
-    for text in ("short", "escalated", "question", " " * 9):
+    for text in ("short", "escalated", "question", " " * 9, "a" + "\n" * 9):
         assert (await team.admin.call("POST", "/v1/erasures", {"text": text})).status == 422
     await team.ana.put(f"S/entries/{SECRET}", SECRET)
     code, out, err = await command(

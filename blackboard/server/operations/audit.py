@@ -25,6 +25,8 @@ from blackboard.store.audit import at_revisions
 
 feature = Feature("Audit")
 
+_SHORTEST_SECRET = 8
+
 Text = Annotated[str, Meta(max_length=2000, pattern=r"^[^\x00]*$")]
 
 
@@ -114,7 +116,7 @@ async def verify_log(call: Call, head: str | None = None) -> Verification:
 
 
 class Secret(Body):
-    text: Annotated[str, Meta(min_length=8, max_length=20_000)]
+    text: Annotated[str, Meta(min_length=_SHORTEST_SECRET, max_length=20_000)]
     reason: Annotated[str, Meta(max_length=2000)] = ""
     dry_run: bool = False
 
@@ -123,7 +125,8 @@ class Secret(Body):
 async def erase(call: Call, body: Secret) -> Erasure:
     """Erase a text from every version, quote, index and file, for good. The erasure is recorded."""
     vocabulary = bytes(await call.node.perform("service.openapi", call.caller)).decode()
-    if not body.text.strip() or body.text in MARK or f'"{body.text}"' in vocabulary:
+    text = body.text.strip()
+    if len(text) < _SHORTEST_SECRET or text in MARK or f'"{text}"' in vocabulary:
         raise Problem(422, "not_a_secret", "The server's own entries need that text. Name the whole secret.")
     if call.once:
         await call.once.check(call.board)
