@@ -10,7 +10,9 @@ from blackboard.text import Topic, TopicFinder, sentences, terms
 
 _NEIGHBOURS = 3
 # Points: one for each term, one for a fitting title, and a third for each of up to three cues.
+# A phrase elsewhere in the document adds two thirds: unlike a word, it is seldom there by chance.
 _CUE = 1 / 3
+_PHRASE_ELSEWHERE = 2 / 3
 _COVERED = 1.6
 
 
@@ -37,12 +39,13 @@ def check(reading: Reading, topic: Topic) -> Verdict:
         confidence = round(min(0.95, max(0.65, 0.6 + (best.points - 2) / 3)), 2)
         return Verdict("covered", confidence, f"It speaks of {words}.", quotes)
     # One word alone is too often meant in another sense to be worth a reader's time.
-    nearest = quotes[:1] if best.points > 1 else ()
+    nearest = quotes[:1] if best.points > 1 or _is_phrase(best.words[0]) else ()
     return reading.not_found(topic, 0.7, f"Only a passing mention: {words}.", *nearest)
 
 
 def _stretches(reading: Reading, finder: TopicFinder, titles: set[str]) -> list[Stretch]:
     signs = [finder.signs(held) for held in reading.held]
+    phrases = list(dict.fromkeys(term for each in signs for term in each.terms if _is_phrase(term)))
     stretches = []
     for first, passage in enumerate(reading.prose):
         following = range(first, min(first + _NEIGHBOURS, len(signs)))
@@ -53,8 +56,14 @@ def _stretches(reading: Reading, finder: TopicFinder, titles: set[str]) -> list[
         cues = list(dict.fromkeys(cue for n in near if titled or signs[n].terms for cue in signs[n].cues))
         if found or cues:
             points = len(found) + titled + _CUE * min(len(cues), 3)
-            stretches.append(Stretch(points, near, found + cues, titled))
+            elsewhere = [phrase for phrase in phrases if found and phrase not in found][:1]
+            points += _PHRASE_ELSEWHERE * (bool(elsewhere) and points < _COVERED)
+            stretches.append(Stretch(points, near, found + elsewhere + cues, titled))
     return stretches
+
+
+def _is_phrase(term: str) -> bool:
+    return len(terms(term)) > 1
 
 
 def _telling_sentences(reading: Reading, finder: TopicFinder, stretch: Stretch) -> tuple[str, ...]:

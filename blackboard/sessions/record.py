@@ -8,9 +8,11 @@ from blackboard.arbiter import Answer
 from blackboard.board import Caller, Reference, View
 from blackboard.sessions.escalations import ESCALATIONS, Escalation, Ruling
 from blackboard.sessions.grounds import Basis
+from blackboard.sessions.ideas import critiques_of, ideas_of
 from blackboard.sessions.mediation import Recommendation
 from blackboard.sessions.opinions import Opinion
 from blackboard.sessions.questions import Reopening
+from blackboard.sessions.ranking import Group, ranked
 from blackboard.sessions.review_outcome import Outcome
 from blackboard.sessions.review_report import Report, report_of
 from blackboard.sessions.reviews import GAPS, REVIEWS, Review
@@ -24,6 +26,8 @@ class Citation(Struct):
     quote: str | None
     basis: Basis
     changed_since: bool
+    line: int | None = None
+    """In the latest version of a document under review."""
 
 
 class Statement(Struct, kw_only=True):
@@ -83,6 +87,8 @@ class Record(Struct, kw_only=True):
     """Of the document's review, if this is its latest session."""
     signoff: Ruling | None = None
     decisions: list[Decision]
+    ideas: list[Group]
+    """The best first."""
     open_actions: list[Action]
 
 
@@ -90,6 +96,9 @@ async def record_of(view: View, caller: Caller, session: Session) -> Record:
     report = await _review_in(view, caller, session)
     questions = report.questions if report else (await session_view(view, caller, session)).questions
     actions = [action for question in questions if (action := await _action(view, session, question))]
+    decisions = [_decision(question) for question in questions]
+    if report:
+        _add_lines(decisions, report)
     return Record(
         session=session.id,
         space=session.space,
@@ -103,7 +112,8 @@ async def record_of(view: View, caller: Caller, session: Session) -> Record:
         ended_at=session.ended_at,
         outcome=report.outcome if report else None,
         signoff=report.signoff.ruling if report and report.signoff else None,
-        decisions=[_decision(question) for question in questions],
+        decisions=decisions,
+        ideas=ranked(await ideas_of(view, caller, session), await critiques_of(view, session)),
         open_actions=actions + (_review_actions(report) if report else []),
     )
 
@@ -114,6 +124,15 @@ async def _review_in(view: View, caller: Caller, session: Session) -> Report | N
     if review and review.session == session.id and caller.covers(review.document.key):
         return await report_of(view, caller, review)
     return None
+
+
+def _add_lines(decisions: list[Decision], report: Report) -> None:
+    voices = [voice for finding in report.findings for voice in finding.voices]
+    lines = {quote.text: quote.line for voice in voices for quote in voice.quotes}
+    for decision in decisions:
+        for statement in (*decision.reasons, *decision.dissent):
+            for citation in statement.evidence:
+                citation.line = lines.get(citation.quote or "")
 
 
 def _decision(question: QuestionView) -> Decision:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from blackboard.sessions.escalations import Ruling
 from blackboard.sessions.pages import Block, Heading, Items, Paragraph, Quotes, section, spoken
+from blackboard.sessions.ranking import Group
 from blackboard.sessions.record import Citation, Decision, Record, Statement
 
 
@@ -24,6 +25,7 @@ def page(record: Record) -> list[Block]:
         Heading(f"Decision record: {record.topic}", 1),
         Items([fact for fact in facts if fact[1]]),
         *section("Decisions", [(_result(each), each.text) for each in record.decisions]),
+        *section("Ideas, best first", [(_score(each), _idea(each)) for each in record.ideas]),
         Heading("Open actions"),
         Items([(each.who, each.what) for each in record.open_actions])
         if record.open_actions
@@ -31,7 +33,29 @@ def page(record: Record) -> list[Block]:
     ]
     for decision in record.decisions:
         blocks += _decision(decision)
+    for group in record.ideas:
+        blocks += _grounds(group)
     return blocks
+
+
+def _score(group: Group) -> str:
+    return "not scored" if group.score is None else f"{group.score:g} of 5"
+
+
+def _idea(group: Group) -> str:
+    return f"{group.text} ({', '.join(group.authors)})"
+
+
+def _grounds(group: Group) -> Iterator[Block]:
+    yield Heading(f"Idea {group.id}: {group.text}")
+    for idea in group.ideas:
+        builds = f", building on idea {idea.builds_on}" if idea.builds_on else ""
+        wording = "" if idea.text == group.text else f" as “{idea.text}”"
+        yield Items([(idea.agent, f"Proposed it{wording} ({idea.basis}{builds}). {idea.rationale}")])
+        yield Quotes(
+            [(f"{each.key} version {each.version}", each.quote) for each in idea.evidence if each.quote]
+        )
+    yield Items([(each.agent, f"Scored it {each.score:g}. {each.comment}") for each in group.critiques])
 
 
 def _when(moment: datetime) -> str:
@@ -100,4 +124,5 @@ def _said(statement: Statement) -> str:
 
 def _source(citation: Citation) -> str:
     changed = ", changed since" if citation.changed_since else ""
-    return f"{citation.key} version {citation.version}, {citation.basis}{changed}"
+    place = f"line {citation.line}" if citation.line else f"{citation.key} version {citation.version}"
+    return f"{place}, {citation.basis}{changed}"

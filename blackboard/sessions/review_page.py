@@ -93,7 +93,7 @@ def evidence(finding: Finding) -> list[Block]:
         voices.append((finding.mediation.agent, _opinion(finding.mediation)))
     if ruling := finding.ruling:
         voices.append((ruling.person, f"Ruled {spoken(ruling.answer)}. {ruling.reason}"))
-    quotes = [(f"line {quote.line}", quote.text) for quote in _quotes(finding.voices)]
+    quotes = [(f"line {quote.line}", _brief(quote.text, 280)) for quote in _quotes(finding.voices)]
     return [Paragraph(finding.ask, "quiet"), Items(voices), Quotes(quotes)]
 
 
@@ -151,7 +151,7 @@ def _backers(finding: Finding) -> list[Voice]:
 
 
 def _first_line(voices: list[Voice]) -> int | None:
-    return next((quote.line for voice in voices for quote in voice.quotes), None)
+    return min((voice.quotes[0].line for voice in voices if voice.quotes), default=None)
 
 
 def _gap(finding: Finding, report: Report) -> str:
@@ -172,7 +172,7 @@ def _cited(quote: Quote) -> str:
 
 def _brief(text: str, longest: int = 240) -> str:
     text = one_line(text)
-    return text if len(text) <= longest else text[:longest].rstrip() + "…"
+    return text if len(text) <= longest else text[: max(text.rfind(" ", 0, longest), longest // 2)] + "…"
 
 
 def _concern(concern: PlacedConcern) -> tuple[str, str]:

@@ -60,3 +60,14 @@ async def test_a_record_has_the_decision_its_reasons_dissent_and_who_ruled(team)
         page = (await team.bo.call("GET", "S/sessions/s/record/page", format=format)).body.decode()
         assert all(words in page for words in ("ana ruled yes", "Promised.", "Dissent", "Too soon."))
     assert (await team.outsider.call("GET", "S/sessions/s/record")).status == 403
+
+
+async def test_the_record_of_a_brainstorm_ranks_its_ideas(team):
+    await team.ana.post(
+        "S/sessions", {"id": "b", "kind": "brainstorm", "topic": "Churn", "participants": ["bo"]}
+    )
+    await team.ana.post("S/sessions/b/ideas", {"text": "Lower the price"})
+    await team.ana.post("S/sessions/b/ideas", {"text": "Call whoever leaves"})
+    await team.bo.put("S/sessions/b/ideas/2/critique", {"score": 5, "comment": "Cheap to try."})
+    page = (await team.bo.call("GET", "S/sessions/b/record/page")).body.decode()
+    assert page.index("Call whoever leaves") < page.index("Lower the price") and "Cheap to try." in page
