@@ -108,8 +108,8 @@ class Transaction(View):
 
     async def prefetch_rows(self, keys: Iterable[str]) -> None:
         if missing := {key for key in keys if key not in self._read_rows}:
-            self._read_rows |= dict.fromkeys(missing)
-            self._read_rows |= {row.key: row for row in await self.lock.rows(missing)}
+            found = {row.key: row for row in await self.lock.rows(missing)}
+            self._read_rows |= dict.fromkeys(missing) | found
 
     async def row(self, key: str) -> Row | None:
         if key in self.changed_rows:

@@ -13,6 +13,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from blackboard.board import Board, Origin, Transaction
 from blackboard.board.shapes import moment
 from blackboard.errors import Problem
+from blackboard.store import StoreUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +82,8 @@ class Alarms:
         tx.drop_row(key)
         try:
             await self._ring(tx, kind, name, row.value)
+        except StoreUnavailable:
+            raise
         except Exception:
             log.exception("The alarm %r failed, and will ring again", key)
             tx.roll_back(savepoint)

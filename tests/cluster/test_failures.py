@@ -12,6 +12,9 @@ from support.relay import Relay
 from support.servers import eventually
 from yarl import URL
 
+from blackboard.board import Origin
+from blackboard.store import StoreUnavailable
+
 
 async def until_ready(api):
     async def ready():
@@ -75,6 +78,14 @@ async def test_a_commit_of_unknown_outcome_is_not_acknowledged_and_is_safe_to_re
     assert len(await ana.all_events("n")) == (2 if accident == "lose the answer" else 1)
     assert (await ana.put("S/entries/n", 1, headers=once))["version"] == 1
     assert (await team.ana.get("S/entries/n"))["version"] == 1
+
+
+async def test_a_row_that_could_not_be_read_is_not_taken_for_absent(join, relay):
+    board = (await join(relay.url)).node.board
+    relay.at(b"some/row", "lose")
+    reads = [board.write(Origin.of_server("test"), lambda tx: tx.row("some/row")) for _ in range(2)]
+    for result in await asyncio.gather(*reads, return_exceptions=True):
+        assert isinstance(result, StoreUnavailable)
 
 
 async def test_a_node_that_freezes_with_the_lock_loses_it(team, join, relay):
