@@ -21,6 +21,9 @@ from blackboard.client import AsyncClient
 
 _WORKERS_SECONDS = 60
 
+Document = tuple[str, str, str]
+"""Its name, its text and how that is marked up."""
+
 
 class Flags(Struct):
     topic: str | None
@@ -67,11 +70,11 @@ def brainstorm_command(**given: Any) -> None:
     flags = Flags(**given)
     if not (flags.topic or "").strip() and (flags.topic is not None or not flags.id):
         raise click.UsageError("Give a TOPIC, or with --id a brainstorm to take part in.")
-    documents = [(printable(file.name), *read_document(file)) for file in flags.files]
+    documents: list[Document] = [(printable(file.name), *read_document(file)) for file in flags.files]
     asyncio.run(_brainstorm(flags, documents))
 
 
-async def _brainstorm(flags: Flags, documents: list[tuple[str, str, Any]]) -> None:
+async def _brainstorm(flags: Flags, documents: list[Document]) -> None:
     interactive = not flags.no_input and sys.stdin.isatty()
     id = flags.id or f"ideas-{secrets.token_hex(3)}"
     async with reach(flags.url, flags.token, flags.data) as reached:
@@ -79,16 +82,17 @@ async def _brainstorm(flags: Flags, documents: list[tuple[str, str, Any]]) -> No
         me = await client.request("GET", "/v1/me")
         if flags.topic:
             await _make_room(reached, flags, me, id)
-            session = await _open(client, flags, id, documents, reached.embedded)
+            session = await _open(client, flags, id, documents, me["principal"], reached.embedded)
         else:
             session = await client.request("GET", client.path("sessions", id))
         # In a shared space with nobody to wait for, others get the whole stage in which to turn up.
         alone = not (session["seats"] or session["wait_for"])
         open_house = alone and flags.space is not None and not reached.embedded
+        if session["state"] in ("proposing", "ranking") and not alone:
+            in_person = me["actor"] == me["principal"] and (interactive or bool(flags.idea))
+            await client.request("POST", client.path("sessions", id, "join"), {"in_person": in_person})
         for text in flags.idea:
             await propose(client, id, text)
-        if session["state"] in ("proposing", "ranking") and not alone:
-            await client.request("POST", client.path("sessions", id, "join"), {"in_person": interactive})
         await take_part(client, id, me["actor"], interactive=interactive, hurry=alone and not open_house)
         ranking = await client.request("GET", client.path("sessions", id, "ideas"))
         session = await client.request("GET", client.path("sessions", id))
@@ -123,7 +127,7 @@ async def _brainstormers(client: AsyncClient, model: str | None) -> list[str]:
 
 
 async def _open(
-    client: AsyncClient, flags: Flags, id: str, documents: list[tuple[str, str, Any]], embedded: bool
+    client: AsyncClient, flags: Flags, id: str, documents: list[Document], person: str, embedded: bool
 ) -> Json:
     panel, about = await _brainstormers(client, flags.model), []
     for number, (name, text, format) in enumerate(documents, 1):
@@ -140,7 +144,8 @@ async def _open(
         "context": {"model": flags.model} if flags.model else {},
         "panel": panel,
         "participants": next(space["members"] for space in spaces if space["name"] == (flags.space or id)),
-        "wait_for": flags.invite,
+        # Quick agents must not end the first stage before whoever asked has had a word.
+        "wait_for": [*flags.invite, *([person] if panel else [])],
         "deadline": flags.deadline,
     }
     session: Json = await client.request("POST", client.path("sessions"), body)
