@@ -25,10 +25,12 @@ class Meanings:
         self._reading, self._embedder = reading, embedder
         self._units: list[tuple[str, list[Passage]]] = []
         titles = set(reading.document.topic_titles)
-        for section in reading.document.sections:
-            prose = [
-                each for each in section.passages if each.kind == "prose" and not is_placeholder(each.text)
-            ]
+        sections = reading.document.sections
+        for section, following in zip(sections, [*sections[1:], None], strict=False):
+            passages = section.passages
+            if not passages and following and following.level > section.level and section.title in titles:
+                passages = following.passages
+            prose = [each for each in passages if each.kind == "prose" and not is_placeholder(each.text)]
             if section.title not in titles:
                 self._units += [("", [passage]) for passage in prose]
             elif prose:

@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from blackboard.arbiter import read_layer
 from blackboard.cli.documents import read_document
-from blackboard.cli.embedded import Reached, reach
+from blackboard.cli.embedded import Reached, names_a_server, reach
 from blackboard.cli.invitations import add_strangers, print_invitations
 from blackboard.cli.options import data_option, print_json, say, token_option, url_option
 from blackboard.cli.pages import show
@@ -30,6 +30,7 @@ from blackboard.sessions.review_report import Report
 
 EXIT_CODES = {"approved": 0, "changes_requested": 3, "waiting": 4}
 _WORKERS_SECONDS = 10
+_TAKEOVERS = 10
 
 
 class Flags(Struct):
@@ -77,11 +78,22 @@ def review_command(**given: Any) -> None:
     body = {"name": printable(flags.file.name), "text": text, "format": format}
     body |= {name: given[name] for name in ("stage", "model", "fresh", "invite")}
     try:
-        outcome = asyncio.run(_review(flags, body))
+        outcome = asyncio.run(_review_to_the_end(flags, body))
     except KeyboardInterrupt:
         say(f"\nStopped, and nothing is lost. To go on: {_resume_command(flags)}", err=True)
         raise click.exceptions.Exit(130) from None
     raise click.exceptions.Exit(EXIT_CODES[outcome])
+
+
+async def _review_to_the_end(flags: Flags, body: dict[str, Any]) -> str:
+    """The folder's server may be another command's, and end with it. Then this one takes over."""
+    for _ in range(0 if names_a_server(flags.url) else _TAKEOVERS):
+        try:
+            return await _review(flags, body)
+        except Problem as problem:
+            if problem.code not in ("unreachable", "no_server"):
+                raise
+    return await _review(flags, body)
 
 
 async def _review(flags: Flags, body: dict[str, Any]) -> str:

@@ -29,6 +29,7 @@ _TALLIED = {
     for status in (*ANSWERS, "undecided", "cannot_check", "open", "closed")
 }
 _CONCERNS_ON_TOP = 3
+_SLIGHT = 0.1
 
 
 def page(report: Report) -> list[Block]:
@@ -52,7 +53,6 @@ def summary(report: Report) -> list[Block]:
     ]
     if report.signoff and report.signoff.state == "open":
         waiting.append(("Approval", report.signoff.reason))
-    settled = [each for each in report.findings if each.disputed and each.decided_by]
     return [
         Heading(headline(report), 1, _OUTCOMES[report.outcome][1]),
         Paragraph(_tally(report)),
@@ -63,7 +63,7 @@ def summary(report: Report) -> list[Block]:
         *section("Gravest concerns", [_concern(each) for each in serious], "bad"),
         *section("Cannot check", _unchecked(report), "waiting"),
         *section("For a person to decide", waiting, "waiting"),
-        *section("Where reviewers disagreed", [(each.topic, _settlement(each)) for each in settled]),
+        *section("Where reviewers disagreed", _disputes(report)),
         *section("Added questions", added),
         *section("In place", _in_place(report), "good"),
     ]
@@ -190,6 +190,21 @@ def _sides(finding: Finding) -> str:
         said.append(f"{names}: {spoken(answer)}{f' (line {line})' if line else ''}")
     text = "; ".join(said) + "."
     return text if finding.disputed or finding.decided_by else f"{text} {finding.reason}"
+
+
+def _disputes(report: Report) -> list[tuple[str, str]]:
+    """Dissent with next to no weight shares one item, so that it does not crowd out the rest."""
+    settled = [each for each in report.findings if each.disputed and each.decided_by]
+    slight = [
+        each
+        for each in settled
+        if each.decided_by == "arbiter"
+        and sum(each.support.values()) - each.support.get(each.status, 0) < _SLIGHT
+    ]
+    items = [(each.topic, _settlement(each)) for each in settled if each not in slight]
+    if slight:
+        items.append(("Slightly", f"{', '.join(each.topic for each in slight)}. See the evidence."))
+    return items
 
 
 def _settlement(finding: Finding) -> str:
