@@ -45,13 +45,15 @@ def check(reading: Reading, topic: Topic) -> Verdict:
 
 def _stretches(reading: Reading, finder: TopicFinder, titles: set[str]) -> list[Stretch]:
     signs = [finder.signs(held) for held in reading.held]
-    phrases = list(dict.fromkeys(term for each in signs for term in each.terms if _is_phrase(term)))
+    phrases = list(filter(_is_phrase, dict.fromkeys(term for each in signs for term in each.terms)))
     stretches = []
     for first, passage in enumerate(reading.prose):
+        titled = not titles.isdisjoint(passage.headings)
+        if not (titled or signs[first].terms):
+            continue
         following = range(first, min(first + _NEIGHBOURS, len(signs)))
         near = [n for n in following if reading.prose[n].headings == passage.headings]
         found = list(dict.fromkeys(term for n in near for term in signs[n].terms))
-        titled = not titles.isdisjoint(passage.headings)
         # Away from a fitting title, a cue counts only in a paragraph that also holds a term.
         cues = list(dict.fromkeys(cue for n in near if titled or signs[n].terms for cue in signs[n].cues))
         if found or cues:

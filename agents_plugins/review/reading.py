@@ -27,7 +27,9 @@ class Verdict(NamedTuple):
 
 
 CANNOT_READ = Verdict(
-    None, 0, "Cannot check: much of the text is not in English or simplified Chinese, which I have terms for."
+    None,
+    0,
+    "Cannot check: The text is too terse, or much of it is in neither English nor simplified Chinese.",
 )
 
 

@@ -102,7 +102,7 @@ class Headings(DocumentReviewer):
     async def review(
         self, question: Question, brief: Brief, reading: Reading, job: Job
     ) -> tuple[Verdict, str]:
-        return by_headings.check(reading, brief.search), "headings"
+        return await asyncio.to_thread(by_headings.check, reading, brief.search), "headings"
 
 
 class Words(DocumentReviewer):
@@ -113,7 +113,7 @@ class Words(DocumentReviewer):
     async def review(
         self, question: Question, brief: Brief, reading: Reading, job: Job
     ) -> tuple[Verdict, str]:
-        return by_words.check(reading, brief.search), "words"
+        return await asyncio.to_thread(by_words.check, reading, brief.search), "words"
 
 
 class Meaning(DocumentReviewer):

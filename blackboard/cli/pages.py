@@ -21,7 +21,8 @@ def show(blocks: list[Block], format: str) -> None:
     if format == "text":
         draw(blocks)
     else:
-        click.echo(printable(as_html(blocks) if format == "html" else as_markdown(blocks)), nl=False)
+        # These are for files, which are UTF-8 whatever the locale.
+        click.echo(printable(as_html(blocks) if format == "html" else as_markdown(blocks)).encode(), nl=False)
 
 
 def draw(blocks: Iterable[Block], *, err: bool = False) -> None:
@@ -46,8 +47,8 @@ def draw(blocks: Iterable[Block], *, err: bool = False) -> None:
                         (_text(source, "cyan"), _text(f"“{quote}”", "italic")) for source, quote in quotes
                     ]
                     console.print(_columns(rows, label_width))
-    console.file.write("".join(line.rstrip() + "\n" for line in drawn.get().splitlines()))
-    console.file.flush()
+    text = "\n".join(line.rstrip() for line in drawn.get().splitlines())
+    click.echo(text.encode(console.encoding, "replace").decode(console.encoding), err=err)
 
 
 def _text(text: str, style: str = "") -> Text:

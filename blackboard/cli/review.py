@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 from click.core import ParameterSource
 from msgspec import Struct
 
@@ -27,6 +28,7 @@ from blackboard.errors import Problem
 from blackboard.sessions.pages import counted
 from blackboard.sessions.review_page import headline, page
 from blackboard.sessions.review_report import Report
+from blackboard.sessions.reviews import ReviewId
 
 EXIT_CODES = {"approved": 0, "changes_requested": 3, "waiting": 4}
 _WORKERS_SECONDS = 10
@@ -74,6 +76,10 @@ def review_command(**given: Any) -> None:
     what is resolved. Exits 0 if approved, 3 if changes are requested, 4 if it waits for a person.
     """
     flags = Flags(**given)
+    try:
+        msgspec.convert(flags.id, ReviewId | None)
+    except msgspec.ValidationError as error:
+        raise click.BadParameter("use up to 48 letters, digits, - and _.", param_hint="--id") from error
     text, format = read_document(flags.file)
     body = {"name": printable(flags.file.name), "text": text, "format": format}
     body |= {name: given[name] for name in ("stage", "model", "fresh", "invite")}

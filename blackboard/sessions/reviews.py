@@ -25,7 +25,7 @@ GAPS = ("weak", "missing")
 SEVERITIES = ("blocker", "major", "minor")
 
 ReviewId = Annotated[
-    str, Meta(pattern=r"^\w[\w-]{0,47}$(?!\n)", description="Up to 48 letters, digits, - and _.")
+    str, Meta(pattern=r"^(?!_)\w[\w-]{0,47}$(?!\n)", description="Up to 48 letters, digits, - and _.")
 ]
 
 

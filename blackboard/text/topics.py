@@ -37,6 +37,9 @@ class TopicFinder:
         self._headings = Phrases(topic.headings or name)
         self._terms = Phrases(topic.terms or topic.headings or name)
         self._cues = Phrases(topic.cues)
+        sought = (*(topic.terms or topic.headings or name), *topic.cues)
+        stems = {phrase: set(terms(phrase, stop_words=True)) for phrase in sought}
+        self._parts = {whole: {part for part in stems if stems[part] < stems[whole]} for whole in stems}
         self._triggers = Phrases(topic.applies_if) if topic.applies_if else None
 
     def is_title(self, title: str) -> bool:
@@ -52,10 +55,13 @@ class TopicFinder:
         """What points to the topic in a text split by ``terms(text, stop_words=True)``."""
         found = self._terms.found_among(held)
         cues = self._cues.found_among(held)
+        if not found:
+            return Signs(found, cues)
         # "Backward compatible" is one sign, although "compatible" is a term too.
-        stems = {phrase: set(terms(phrase, stop_words=True)) for phrase in found + cues}
-        whole = [phrase for phrase in stems if not any(stems[phrase] < stems[other] for other in found)]
-        return Signs([each for each in found if each in whole], [each for each in cues if each in whole])
+        parts = set().union(*(self._parts[phrase] for phrase in found))
+        return Signs(
+            [each for each in found if each not in parts], [each for each in cues if each not in parts]
+        )
 
     def applies_to(self, held: list[str]) -> bool:
         return self._triggers is None or bool(self._triggers.found_among(held))

@@ -23,10 +23,13 @@ STOP_WORDS = frozenset(
     "or other our s she should so some such t than that the their them then there these they this those to "
     "us was we were what when where which while who why will with would you your".split()
 )
-# Words that other languages in the Latin alphabet do not share with English.
-_ONLY_ENGLISH = STOP_WORDS - {"a", "all", "also", "an", "are", "as", "at", "be", "by", "can", "do", "for"}
-_ONLY_ENGLISH -= {"had", "has", "have", "he", "her", "i", "in", "is", "most", "my", "no", "of", "on", "or"}
-_ONLY_ENGLISH -= {"s", "so", "t", "to", "was", "we", "will"}
+# Common words that other languages in the Latin alphabet do not share. The last line is for terse notes.
+_ONLY_ENGLISH = frozenset(
+    "about after and any been before being but could does each from how if into it its more must not only "  # noqa: SIM905
+    "other our should some such than that the their them then there these they this those were what when "
+    "where which while who why with would you your need "
+    "add allow change goal goals keep make needs new remove risk risks use users uses using without".split()
+)
 
 _STEMMER = Stemmer("english", 0)
 # The stemmer would make these "author", "limit", "object", "observe" and "perform".

@@ -40,7 +40,9 @@ def at_a_terminal(*arguments, typed):
 
 
 async def test_the_report_opens_with_one_screen_and_its_resume_command_asks_the_person(example, tmp_path):
-    code, out, _ = await command("review", example, "--data", tmp_path, "--no-input")
+    code, out, _ = await command(
+        "review", example, "--data", tmp_path, "--no-input", PYTHONIOENCODING="ascii"
+    )
     top, _, rest = out.partition("\nEvidence\n")
     assert code == 4 and top.startswith("design.md: waiting for a person") and top.count("\n") <= 24
     assert top.index("Missing") < top.index("disagreed") and "line 49" in rest

@@ -61,6 +61,8 @@ def test_near_duplicates_are_grouped_and_the_rest_stand_alone():
     ("text", "expected"),
     [
         ("The server keeps each token as a hash.", "en"),
+        ("- Add a cache\n- Risks: stale data", "en"),
+        ("Data disimpan di server dan tautan akan kedaluwarsa.", None),
         ("一期选择单机 redis 实现", "zh"),
         ("Der Server speichert also jedes Token in der Datenbank, was sicher ist.", None),
         ("サーバーは認証情報を暗号化して保存します。", None),

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Annotated, Literal
 
+import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
@@ -28,6 +29,9 @@ from blackboard.sessions.reviews import REVIEWS, NewConcern, Review, ReviewId, p
 from blackboard.sessions.session import Session
 
 feature = Feature("Reviews")
+
+# The bytes that the names of its fields add to a document's entry.
+_WRAPPING = 64
 
 PageFormat = Literal["markdown", "html"]
 
@@ -70,8 +74,14 @@ async def start(call: Call, space: str, body: NewReview) -> Started:
     With the id of an earlier review, only what has changed is asked again, and rulings are kept.
     Without a `model` it is a coverage check, which only a person's sign-off can turn into an approval.
     """
-    if len(body.text) > (most := call.node.settings.max_value_bytes):
-        raise Problem(413, "value_too_large", f"A document may be {most} bytes at most (max_value_bytes).")
+    if len(msgspec.json.encode([body.name, body.text])) + _WRAPPING > (
+        most := call.node.settings.max_value_bytes
+    ):
+        raise Problem(
+            413,
+            "value_too_large",
+            f"A document may be {most} bytes at most (max_value_bytes). Review it in parts.",
+        )
     body.text = shared_text(body.text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
     if not body.text.strip():
         raise Problem(422, "empty_document", f"{body.name} is empty.")
