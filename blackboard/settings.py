@@ -70,6 +70,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     message_ttl: Annotated[float, _about("Seconds that a message waits for its recipient.")] = 86_400
     reply_timeout: Annotated[float, _about("Seconds in which a write can count as a reply.")] = 30
     deadlock_seconds: Annotated[float, _about("Seconds before a cycle of waiting agents is broken.")] = 2
+    stuck_seconds: Annotated[float, _about("Seconds of waiting for an agent that count as stuck.")] = 60
+    login_seconds: Annotated[float, _about("Seconds that a sign-in link lasts.")] = 600
+    sign_in_seconds: Annotated[float, _about("Seconds that an unused console sign-in lasts.")] = 30 * 86_400
+    invitation_seconds: Annotated[float, _about("Seconds that an invitation lasts.")] = 7 * 86_400
     max_hops: Annotated[int, _about("Longest chain of messages or triggered writes.")] = 10
 
 

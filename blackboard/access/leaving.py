@@ -14,6 +14,15 @@ async def require_person(view: View, name: str) -> None:
         raise Problem(404, "no_such_user", f"There is no person {name}.")
 
 
+async def replace_token(tx: Transaction, name: str) -> str:
+    """Revoke a person's own tokens, and give a new one. Their agents' tokens stay."""
+    await require_person(tx, name)
+    for token in await tokens.tokens_of(tx, name):
+        if token.grant.agent is None:
+            await tokens.revoke(tx, token)
+    return (await tokens.issue(tx, tokens.Grant(person=name))).token
+
+
 async def remove_agent(tx: Transaction, agent: AgentName, person: str) -> None:
     """End one person's use of an agent. Others who share its name keep theirs."""
     entered = set(await spaces.spaces_of(tx, person))

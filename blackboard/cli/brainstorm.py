@@ -18,6 +18,7 @@ from blackboard.cli.invitations import add_strangers, print_invitations
 from blackboard.cli.options import data_option, format_option, print_json, say, token_option, url_option
 from blackboard.cli.terminal import printable
 from blackboard.client import AsyncClient
+from blackboard.sessions.stages import brainstormers
 
 _WORKERS_SECONDS = 60
 
@@ -118,12 +119,10 @@ async def _make_room(reached: Reached, flags: Flags, me: Json, id: str) -> None:
 
 
 async def _brainstormers(client: AsyncClient, model: str | None) -> list[str]:
-    """Installed agents that propose ideas. The bundled ones are left out unless there is a model for them."""
     if model:
         await client.request("POST", client.path("plugins", "models"), {"model": model})
     plugins = await client.request("GET", client.path("plugins"), params={"wait": _WORKERS_SECONDS})
-    names = [agent["name"] for agent in plugins["agents"] if "proposing" in agent["kinds"]]
-    return [name for name in names if model or not name.startswith("brainstorm-")]
+    return brainstormers({agent["name"]: agent["kinds"] for agent in plugins["agents"]}, model)
 
 
 async def _open(

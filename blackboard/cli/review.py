@@ -1,8 +1,6 @@
 """``blackboard review``."""
 
 import asyncio
-import hashlib
-import re
 import shlex
 import shutil
 import sys
@@ -28,7 +26,7 @@ from blackboard.errors import Problem
 from blackboard.sessions.pages import counted
 from blackboard.sessions.review_page import headline, page
 from blackboard.sessions.review_report import Report
-from blackboard.sessions.reviews import ReviewId
+from blackboard.sessions.reviews import ReviewId, id_for
 
 EXIT_CODES = {"approved": 0, "changes_requested": 3, "waiting": 4}
 _WORKERS_SECONDS = 10
@@ -130,7 +128,7 @@ async def _enter(reached: Reached, flags: Flags) -> tuple[AsyncClient, str, str]
     if flags.invite and reached.embedded:
         raise click.UsageError("Guests need a server that stays up. Start one with `blackboard serve` first.")
     me = await reached.client.request("GET", "/v1/me")
-    id = flags.id or _id_for(flags.file, me["principal"])
+    id = flags.id or id_for(flags.file.resolve(), me["principal"])
     # A space of its own shows the document to nobody but those who are invited to it.
     space = flags.space or id
     if space not in me["spaces"] and (reached.embedded or not flags.space):
@@ -140,13 +138,6 @@ async def _enter(reached: Reached, flags: Flags) -> tuple[AsyncClient, str, str]
     if me["admin"] and not flags.space:
         await add_strangers(reached.client, flags.invite)
     return reached.client.using(space=space), me["actor"], id
-
-
-def _id_for(file: Path, person: str) -> str:
-    """Two files of one name, or two people's copies, are different documents."""
-    digest = hashlib.sha256(repr((person, str(file.resolve()))).encode()).hexdigest()
-    stem = re.sub(r"[\W_]+", "-", file.stem.lower())[:32].strip("-")
-    return f"{stem or 'review'}-{digest[:6]}"
 
 
 async def _use_rules(client: AsyncClient, file: str, *, shared: bool, embedded: bool) -> None:

@@ -14,7 +14,7 @@ from blackboard.arbiter import read_layer
 from blackboard.cli.database import database_option
 from blackboard.cli.options import data_option, say
 from blackboard.errors import Problem
-from blackboard.server.node import Options
+from blackboard.server.node import Node, Options
 from blackboard.server.running import running
 from blackboard.settings import read_settings
 
@@ -26,12 +26,21 @@ else:
 log = logging.getLogger(__name__)
 
 
+async def _way_in(node: Node) -> str:
+    """Only a terminal is given a link that signs in. Any other output may be a log that others read."""
+    if not (sys.stdout.isatty() and node.admin_token):
+        return f"The console is at {node.public_url}/console/ (`blackboard open` signs you in)"
+    link = await node.perform("logins.create", await node.admit(node.admin_token))
+    return f"Open the console, once and soon, at {link.url}\nAfter that, `blackboard open` signs you in."
+
+
 async def _serve_until(stop: asyncio.Event, options: Options) -> None:
     """Return at the signal, or once the database has been restored under the server."""
     async with running(options) as node:
         say(f"Blackboard is serving on {node.url}")
         if node.admin_token and not options.admin_token:
             say(f"The admin token is in {options.data / TOKEN_FILE}")
+        say(await _way_in(node))
         options.port = int(node.url.rpartition(":")[2])
         ends = [node.spawn(event.wait()) for event in (stop, node.board.superseded)]
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)

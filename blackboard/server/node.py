@@ -47,6 +47,8 @@ class Options(Struct, kw_only=True):
     """Without them no deadline passes, so a short visit to a folder decides nothing under the wrong rules."""
     admin_token: str | None = None
     settings: Settings = Settings()
+    example: bool = False
+    """Whether the console says on every page that the team is made up."""
 
 
 class Node:

@@ -4,6 +4,9 @@ A review goes in passes. A pass asks the checks that need asking, in a session o
 the questions of earlier passes for the rest.
 """
 
+import hashlib
+import re
+from pathlib import PurePath
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -27,6 +30,13 @@ SEVERITIES = ("blocker", "major", "minor")
 ReviewId = Annotated[
     str, Meta(pattern=r"^(?!_)\w[\w-]{0,47}$(?!\n)", description="Up to 48 letters, digits, - and _.")
 ]
+
+
+def id_for(file: PurePath, person: str) -> str:
+    """Two files of one name, or two people's copies, are different documents."""
+    digest = hashlib.sha256(repr((person, str(file))).encode()).hexdigest()
+    stem = re.sub(r"[\W_]+", "-", file.stem.lower())[:32].strip("-")
+    return f"{stem or 'review'}-{digest[:6]}"
 
 
 class Source(Struct):

@@ -1,6 +1,6 @@
 """The two stages of a brainstorm, proposing and ranking: who is waited for, and when each ends."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from blackboard.access.installed import summon
 from blackboard.arbiter import Seat
@@ -8,6 +8,12 @@ from blackboard.board import Transaction
 from blackboard.errors import Problem
 from blackboard.sessions.session import Session, move, progress_of, store, wrong_state
 from blackboard.sessions.work import work_row
+
+
+def brainstormers(kinds: Mapping[str, Collection[str]], model: str | None) -> list[str]:
+    """Of installed agents, those that propose ideas. The bundled ones do so only with a model."""
+    names = [name for name in kinds if "proposing" in kinds[name]]
+    return [name for name in names if model or not name.startswith("brainstorm-")]
 
 
 async def call_to_stage(tx: Transaction, session: Session, seats: Iterable[Seat]) -> None:

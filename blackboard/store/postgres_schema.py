@@ -1,6 +1,7 @@
 """The tables on PostgreSQL, and what a database must be to hold them."""
 
 from blackboard.errors import Problem
+from blackboard.store import landmarks
 from blackboard.store.base import FORMAT_VERSION, check_format
 from blackboard.store.connections import Connection
 
@@ -18,6 +19,7 @@ CREATE TABLE events (
 );
 CREATE INDEX events_by_key ON events (space, key, version);
 CREATE INDEX events_by_trace ON events (trace_id);
+{landmarks.INDEX}
 
 CREATE TABLE entries (
     space text COLLATE "C", key text COLLATE "C", revision bigint NOT NULL, PRIMARY KEY (space, key)

@@ -13,6 +13,7 @@ import filelock
 from msgspec.structs import astuple
 
 from blackboard.errors import Problem
+from blackboard.store import landmarks
 from blackboard.store.base import (
     EVENT_COLUMNS,
     FORMAT_VERSION,
@@ -32,7 +33,7 @@ T = TypeVar("T")
 DATABASE_FILE = "board.sqlite"
 
 # The value comes last in an event, so that reading the other columns never walks a large value's pages.
-SCHEMA = """
+SCHEMA = f"""
 CREATE TABLE events (
     revision INTEGER PRIMARY KEY, space TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL,
     type TEXT NOT NULL, actor TEXT NOT NULL, principal TEXT NOT NULL, model TEXT, action TEXT NOT NULL,
@@ -41,6 +42,7 @@ CREATE TABLE events (
 );
 CREATE INDEX events_by_key ON events (space, key, version);
 CREATE INDEX events_by_trace ON events (trace_id);
+{landmarks.INDEX}
 
 CREATE TABLE entries (
     space TEXT NOT NULL, key TEXT NOT NULL, revision INTEGER NOT NULL, PRIMARY KEY (space, key)

@@ -91,11 +91,7 @@ async def replace_token(call: Call, name: Name) -> AddedUser:
     async def work(tx: Transaction) -> AddedUser:
         if not (call.caller.admin or name == call.caller.actor):
             raise Problem(403, "admin_only", "Only the admin replaces another person's token.")
-        await leaving.require_person(tx, name)
-        for token in await tokens.tokens_of(tx, name):
-            if token.grant.agent is None:
-                await tokens.revoke(tx, token)
-        return AddedUser(name, (await tokens.issue(tx, Grant(person=name))).token)
+        return AddedUser(name, await leaving.replace_token(tx, name))
 
     return await call.write(work)
 

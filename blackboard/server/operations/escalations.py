@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from blackboard.access.spaces import Space
 from blackboard.arbiter import Answer
@@ -27,14 +28,16 @@ class Inbox(Struct):
 
 
 @feature.operation("GET /v1/escalations", "escalations.list", who=Who.PERSON)
-async def list_escalations(call: Call, wait: Wait = 0, limit: Limit = 1000) -> Inbox:
-    """List what waits for you to rule on it, most urgent first."""
+async def list_escalations(call: Call, wait: Wait = 0, limit: Limit = 1000, brief: bool = False) -> Inbox:
+    """List what waits for you to rule on it, most urgent first. `brief` leaves out sides and precedents."""
 
     async def look() -> list[Escalation] | None:
         return await escalations.inbox(call.board, call.caller) or None
 
     watch = call.board.watch(EVERY_SPACE, ESCALATIONS, wanted=call.caller.in_audience)
     waiting = await call.until(look, watch, wait) or []
+    if brief:
+        return Inbox([EscalationView(**asdict(each)) for each in waiting[:limit]], len(waiting))
     shown = [await escalation_view(call.board, call.caller, escalation) for escalation in waiting[:limit]]
     await add_precedents(call, shown)
     return Inbox(shown, len(waiting))

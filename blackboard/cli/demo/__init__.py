@@ -1,0 +1,36 @@
+"""``blackboard demo``."""
+
+import asyncio
+import signal
+import tempfile
+from pathlib import Path
+
+import click
+
+from blackboard.cli.console import launch, no_browser_option
+from blackboard.cli.demo.team import example_board
+from blackboard.cli.options import say
+
+
+async def _demo(data: Path, port: int, no_browser: bool) -> None:
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    async with example_board(data, port=port) as (node, admin):
+        url = (await admin.request("POST", "/v1/logins"))["url"]
+        say(f"Blackboard is serving on {node.url}")
+        say("Its team is an example: the people, agents and figures are made up. Ctrl-C throws it away.")
+        say(f"Your inbox is at {url}")
+        say(f"That link works once. For another: blackboard open --data {data}")
+        if not no_browser:
+            await asyncio.to_thread(launch, url)
+        await stop.wait()
+
+
+@click.command("demo")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default a free one.")
+@no_browser_option
+def demo_command(port: int, no_browser: bool) -> None:
+    """Run a server with an example team in a temporary folder, and open its inbox."""
+    with tempfile.TemporaryDirectory(prefix="blackboard-demo-") as data:
+        asyncio.run(_demo(Path(data), port, no_browser))

@@ -1,0 +1,81 @@
+// Forms are sent without leaving the page, so that a refusal appears beside what was typed.
+
+import { explain, fill, request } from "./request.js";
+
+function complain(place, message) {
+  place.querySelector(":scope > .error")?.remove();
+  if (!message) return;
+  const line = Object.assign(document.createElement("p"), { className: "callout bad error", role: "alert" });
+  line.textContent = message;
+  line.dataset.keep = "";
+  place.append(line);
+}
+
+function go(address) {
+  const target = new URL(address, location);
+  if (target.pathname + target.search !== location.pathname + location.search) return location.assign(target);
+  history.replaceState(null, "", target);
+  location.reload();
+}
+
+async function send(form, button) {
+  const body = new FormData(form, button);
+  form.setAttribute("aria-busy", "true");
+  complain(form, "");
+  try {
+    const response = await request(form.getAttribute("action"), { method: "POST", body });
+    if (response.headers.has("Location")) return go(response.headers.get("Location"));
+    await fill(document.getElementById(form.dataset.into), response);
+  } catch (error) {
+    complain(form, explain(error));
+    for (const field of form.querySelectorAll("[data-send]")) field.value = "";
+  }
+  form.removeAttribute("aria-busy");
+}
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post" || "plain" in form.dataset) return;
+  event.preventDefault();
+  if (form.hasAttribute("aria-busy") || (form.dataset.ask && !confirm(form.dataset.ask))) return;
+  send(form, event.submitter);
+});
+
+// Going back restores a page just as it was left, with its form still busy.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+
+document.addEventListener("change", ({ target }) => {
+  if ("send" in target.dataset && target.value) target.form.requestSubmit();
+  if (target.matches("form:not([method]) select")) target.form.requestSubmit();
+});
+
+document.addEventListener("click", async ({ target }) => {
+  if (!target.dataset.copy) return;
+  const field = document.getElementById(target.dataset.copy);
+  field.select();
+  // Over plain HTTP there is no clipboard to write to, and the selection is what can be offered.
+  if (!navigator.clipboard) return;
+  await navigator.clipboard.writeText(field.value);
+  target.textContent = "Copied";
+});
+
+const picker = document.querySelector(".drop input");
+if (picker) {
+  for (const name of ["dragover", "dragleave", "drop"]) {
+    document.addEventListener(name, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      document.body.classList.toggle("dragging", name === "dragover");
+      if (name !== "drop") return;
+      picker.files = event.dataTransfer.files;
+      picker.form.requestSubmit();
+    });
+  }
+}
+
+for (const place of document.querySelectorAll("[data-load]")) {
+  request(place.dataset.load).then(
+    (response) => fill(place, response),
+    (error) => complain(place, explain(error)),
+  );
+}

@@ -1,0 +1,33 @@
+// A key presses or enters whatever carries it in data-key.
+
+const SETTLING_MS = 400;
+
+const choice = document.getElementById("use-keys");
+let arrivedAt = -Infinity;
+
+// A question that has appeared by itself must not take a key that was meant for something else.
+document.addEventListener("arrived", () => (arrivedAt = performance.now()));
+
+if (choice) {
+  choice.checked = localStorage.getItem("keys") !== "off";
+  choice.addEventListener("change", () => localStorage.setItem("keys", choice.checked ? "on" : "off"));
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.target.matches("input, textarea, select")) {
+    if (event.key === "Escape") event.target.blur();
+    return;
+  }
+  const meant = !(event.repeat || event.ctrlKey || event.metaKey || event.altKey);
+  if (!meant || !choice?.checked || performance.now() - arrivedAt < SETTLING_MS) return;
+  const target = document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
+  if (!target || (document.querySelector(":popover-open") && !target.popoverTargetElement)) return;
+  event.preventDefault();
+  if (target.matches("input, textarea")) target.focus();
+  else target.click();
+});
+
+// The second click of a double click would land on the next question's button.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest(".answers button")) event.preventDefault();
+});

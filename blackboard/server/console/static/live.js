@@ -1,0 +1,74 @@
+// Keep the page current: wait for a change, fetch the page again, and say so when the server cannot be reached.
+
+import { morph } from "./morph.js";
+import { request } from "./request.js";
+
+const WAIT_SECONDS = 25;
+const SLACK_SECONDS = 10;
+const LONGEST_PAUSE_MS = 1000;
+
+const page = document.body.dataset;
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const next = (name) => new Promise((resolve) => document.addEventListener(name, resolve, { once: true }));
+let asking = new AbortController();
+let drawings = 0;
+
+export async function redraw() {
+  const drawing = ++drawings;
+  const response = await request(page.address, { signal: AbortSignal.timeout(SLACK_SECONDS * 3000) });
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (drawing !== drawings) return;
+  const address = page.address;
+  morph(document.getElementById("app"), fresh.getElementById("app"));
+  Object.assign(page, fresh.body.dataset);
+  document.title = fresh.title;
+  if (page.address !== address) document.dispatchEvent(new Event("arrived"));
+}
+
+async function changed() {
+  const wait = Number(page.every) || WAIT_SECONDS;
+  asking = new AbortController();
+  const signal = AbortSignal.any([asking.signal, AbortSignal.timeout((wait + SLACK_SECONDS) * 1000)]);
+  const response = await request(`${page.changes}&cursor=${page.cursor}&wait=${wait}`, { signal });
+  const answer = await response.json();
+  if (!answer.changed) page.cursor = answer.cursor;
+  return answer.changed || Boolean(page.every);
+}
+
+function tell(message) {
+  const notice = document.getElementById("connection");
+  if (notice.textContent !== message) notice.textContent = message;
+  notice.hidden = !message;
+}
+
+function trouble(error) {
+  if (error.status === 401) return "You are signed out. Reload the page to sign in again.";
+  if (error.status === 403 || error.status === 404) return `This page is no longer current. ${error.message}`;
+  return "Connection lost, so this page may be out of date. Reconnecting…";
+}
+
+export async function follow() {
+  // A browser has six connections for a host, so a tab that nobody sees gives its own back.
+  document.addEventListener("visibilitychange", () => document.hidden && asking.abort());
+  addEventListener("offline", () => asking.abort(new Error("offline")));
+  let failures = 0;
+  let rush = 0;
+  for (;;) {
+    while (document.hidden) await next("visibilitychange");
+    const began = performance.now();
+    try {
+      const stale = failures > 0 || (await changed());
+      // On a board that never rests, each drawing follows the last a little later.
+      rush = performance.now() - began < 20 ? Math.min(rush + 25, LONGEST_PAUSE_MS) : 0;
+      if (stale) await redraw();
+      failures = 0;
+      tell("");
+      await pause(rush);
+    } catch (error) {
+      if (error.name === "AbortError") continue;
+      // One failure alone is what leaving the page, or a restored board, looks like.
+      if (failures++) tell(trouble(error));
+      await pause(Math.min(150 * failures, error.status < 500 ? 10_000 : 2000));
+    }
+  }
+}

@@ -1,0 +1,25 @@
+// Asking the server, which answers this header with a problem document in place of an error page.
+
+export class Refusal extends Error {
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+export async function request(url, options = {}) {
+  const response = await fetch(url, { ...options, headers: { "Console-Script": "1" } });
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => ({}));
+  throw new Refusal(response.status, problem.detail ?? `The server answered ${response.status}.`);
+}
+
+export function explain(error) {
+  if (error instanceof Refusal) return error.message;
+  return "The server did not answer. What you typed is still here: try again when it is back.";
+}
+
+// The body is HTML from the console's own templates, in which others' words are already escaped.
+export async function fill(element, response) {
+  element.innerHTML = await response.text();
+}

@@ -1,0 +1,1 @@
+"""What agents are doing, how long things take, and what is stuck, in the caller's spaces."""

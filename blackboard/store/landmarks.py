@@ -1,0 +1,50 @@
+"""The latest events of a few types, found without walking the log.
+
+A partial index holds just these, so that other writes pay nothing for it.
+"""
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple, get_args
+
+from blackboard.store.base import Store
+from blackboard.store.records import Address
+
+Type = Literal["session.opened", "task.submitted", "message.sent", "model.called"]
+
+_INDEXED = f"type IN {get_args(Type)!r}"
+INDEX = f"CREATE INDEX events_landmarks ON events (type, revision, space) WHERE {_INDEXED};"
+
+_END = 2**62
+
+
+class Landmark(NamedTuple):
+    revision: int
+    space: str
+    key: str
+
+
+async def latest(
+    store: Store, type: Type, spaces: Collection[str] | None, limit: int, before: int | None = None
+) -> list[Landmark]:
+    """The newest first, in these spaces or in all."""
+    if spaces is not None and not spaces:
+        return []
+    among = "" if spaces is None else f"AND space IN ({', '.join('?' * len(spaces))})"
+    found = await store.scan(
+        f"SELECT revision, space, key FROM events WHERE {_INDEXED} AND type = ? AND revision < ? {among} "
+        f"ORDER BY revision DESC LIMIT {limit:d}",
+        (type, before or _END, *(spaces or ())),
+    )
+    return [Landmark(*record) for record in found]
+
+
+async def lives(store: Store, addresses: Collection[Address]) -> list[list[tuple[str, float]]]:
+    """For each key, the type and time of its first hundred versions."""
+    found: dict[Address, list[tuple[int, str, float]]] = {}
+    for space, key, version, type, time in await store.fetch_each(
+        "SELECT space, key, version, type, time FROM events "
+        "WHERE space = ? AND key = ? AND version > 0 AND version <= 100",
+        addresses,
+    ):
+        found.setdefault((space, key), []).append((version, type, time))
+    return [[(type, time) for _, type, time in sorted(life)] for life in found.values()]
