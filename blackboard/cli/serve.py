@@ -1,6 +1,7 @@
 """``blackboard serve``."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -43,7 +44,10 @@ async def _serve_until(stop: asyncio.Event, options: Options) -> None:
         say(await _way_in(node))
         options.port = int(node.url.rpartition(":")[2])
         ends = [node.spawn(event.wait()) for event in (stop, node.board.superseded)]
+        # A full collection would otherwise walk every imported module, and stall all requests meanwhile.
+        gc.freeze()
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        gc.unfreeze()
 
 
 async def _serve(options: Options) -> None:
