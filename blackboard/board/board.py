@@ -99,7 +99,7 @@ class Board(Replica):
             if self.store.shared or self.superseded.is_set():
                 await self._catch_up(lock)
             tx = Transaction(lock, self._cache, self.head, self.now, self.settings)
-            await tx.prefetch([address for write in batch for address in write.keys])
+            await tx.expect([address for write in batch for address in write.keys])
             await tx.prefetch_rows([key for write in batch for key in write.rows])
             await self._stage(tx, batch)
             await self._run_triggers(tx)

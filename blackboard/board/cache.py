@@ -1,6 +1,6 @@
 """What a node keeps in memory: the latest event of keys in use, and the end of the log."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from blackboard.store import Address, Event
 
@@ -8,8 +8,8 @@ _OVERHEAD_BYTES = 700
 """About what an event costs besides its value."""
 
 
-def _size(event: Event | None) -> int:
-    return _OVERHEAD_BYTES + (len(event.value or b"") if event else 0)
+def size_of(events: Sequence[Event]) -> int:
+    return _OVERHEAD_BYTES * len(events) + sum([len(event.value) for event in events if event.value])
 
 
 class EntryCache:
@@ -35,11 +35,28 @@ class EntryCache:
         return event
 
     def __setitem__(self, address: Address, event: Event | None) -> None:
-        self._room -= _size(event)
-        if self._room < 0:
-            self._turn()
-            self._room -= _size(event)
+        self._make_room(size_of((event,)) if event else _OVERHEAD_BYTES)
         self._young[address] = event
+
+    def add(self, events: Sequence[Event], size: int) -> None:
+        self._make_room(size)
+        self._young.update({(event.space, event.key): event for event in events if event.version})
+
+    def lacking(self, addresses: Iterable[Address]) -> set[Address]:
+        return set(addresses).difference(self._young).difference(self._old)
+
+    def sort_out(self, addresses: Sequence[Address]) -> tuple[dict[Address, Event | None], set[Address]]:
+        """What is known of these keys, and the keys of which nothing is."""
+        young = self._young
+        found = {address: young[address] for address in addresses if address in young}
+        rest = set(addresses).difference(found)
+        found |= {address: self[address] for address in rest if address in self}
+        return found, rest.difference(found)
+
+    def _make_room(self, size: int) -> None:
+        if size > self._room:
+            self._turn()
+        self._room -= size
 
     def _turn(self) -> None:
         self._old, self._young, self._room = self._young, {}, self._half
@@ -58,12 +75,12 @@ class Tail:
         self._bytes = 0
         self._events: list[Event] = []
 
-    def extend(self, events: Sequence[Event]) -> None:
+    def extend(self, events: Sequence[Event], size: int) -> None:
         self._events += events
-        self._bytes += sum(map(_size, events))
+        self._bytes += size
         while self._bytes > self._max_bytes:
             del self._events[: len(self._events) // 2 + 1]
-            self._bytes = sum(map(_size, self._events))
+            self._bytes = size_of(self._events)
 
     def holds(self, revision: int) -> bool:
         return bool(self._events) and self._events[0].revision <= revision <= self._events[-1].revision

@@ -4,6 +4,7 @@ A link covers a salted digest of the value and not the value itself, so a value 
 salt, the chain still holds, and the digest that stays behind gives nothing away.
 """
 
+import os
 from hashlib import sha256
 
 import msgspec
@@ -13,6 +14,12 @@ from blackboard.store import Event
 SALT_BYTES = 16
 
 _encode = msgspec.json.Encoder().encode
+
+
+def salts(count: int) -> list[bytes]:
+    """Many for one system call."""
+    random = os.urandom(count * SALT_BYTES)
+    return [random[start : start + SALT_BYTES] for start in range(0, len(random), SALT_BYTES)]
 
 
 def digest(salt: bytes, value: bytes | None) -> bytes:

@@ -31,6 +31,8 @@ def as_key(text: str) -> str:
 
 
 def check_key(key: str, settings: Settings) -> None:
+    if key.isprintable() and 0 < 4 * len(key) <= settings.max_key_bytes:
+        return
     if not key:
         raise Problem(422, "bad_key", "The key is empty. Name one.")
     check_key_text(key, settings)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 
 from blackboard.board import chain
-from blackboard.board.cache import EntryCache, Tail
+from blackboard.board.cache import EntryCache, Tail, size_of
 from blackboard.board.view import View
 from blackboard.board.watches import Watch, Watches
 from blackboard.errors import Problem
@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 _SCAN_WINDOW = 5000
 """Revisions examined at a stretch for a watcher that is behind, before others get their turn."""
+_SPARSE_CHANGES = 20_000
+"""A prefix with fewer changes than this is caught up by key, however long the log around them is."""
 
 
 class Replica(View):
@@ -51,10 +53,9 @@ class Replica(View):
             events = events[self.head.revision + 1 - events[0].revision :]
         if not events:
             return
-        for event in events:
-            if event.version:
-                self._cache[event.space, event.key] = event
-        self._tail.extend(events)
+        size = size_of(events)
+        self._cache.add(events, size)
+        self._tail.extend(events, size)
         self.head = Head(events[-1].revision, events[-1].hash)
         for listener in self.listeners:
             try:
@@ -136,21 +137,22 @@ class Replica(View):
         return found
 
     async def prefetch(self, addresses: Collection[Address]) -> None:
-        if missing := {address for address in addresses if address not in self._cache}:
+        if missing := self._cache.lacking(addresses):
             await self._fetch(missing)
 
     async def latest(self, space: str, key: str) -> Event | None:
         address = space, key
-        if address in self._cache:
+        try:
             return self._cache[address]
-        return (await self._fetch((address,)))[address]
+        except KeyError:
+            return (await self._fetch((address,)))[address]
 
     async def snapshot(self, space: str, keys: Sequence[str]) -> list[Event | None]:
         """The last change of each key, all as of one revision."""
         revision = self.head.revision
         addresses = [(space, key) for key in keys]
-        found = {address: self._cache[address] for address in addresses if address in self._cache}
-        if missing := [address for address in addresses if address not in found]:
+        found, missing = self._cache.sort_out(addresses)
+        if missing:
             for address, event in (await self._fetch(missing)).items():
                 found[address] = await self._as_of(revision, event)
         return [found[address] for address in addresses]
@@ -198,7 +200,8 @@ class Replica(View):
         self, space: str, prefix: str, after: int, limit: int, wanted: Callable[[Event], bool]
     ) -> tuple[list[Event], int]:
         """The next wanted changes and the revision read through. None come back only at the head."""
-        head = self.head.revision
+        head, keys, max_bytes = self.head.revision, KeyRange.under(prefix), self.settings.page_bytes
+        sparse = True
         while after < head:
             if self._tail.holds(after + 1):
                 window = self._tail.starting_at(after + 1, _SCAN_WINDOW)
@@ -207,13 +210,18 @@ class Replica(View):
                     e for e in window if e.version and e.space == space and e.key.startswith(prefix)
                 ]
             else:
-                through = min(after + _SCAN_WINDOW, head)
-                candidates, more = await self.store.changes(
-                    space, KeyRange.under(prefix), after, through, limit, self.settings.page_bytes
-                )
+                page, through = None, head
+                if sparse and head - after > 2 * _SCAN_WINDOW:
+                    most = min(head - after, _SPARSE_CHANGES)
+                    page = await self.store.sparse_changes(space, keys, after, head, limit, max_bytes, most)
+                    sparse = page is not None
+                if page is None:
+                    through = min(after + _SCAN_WINDOW, head)
+                    page = await self.store.changes(space, keys, after, through, limit, max_bytes)
+                candidates, more = page
                 through = candidates[-1].revision if more else through
             found: list[Event] = []
-            room = self.settings.page_bytes
+            room = max_bytes
             for event in filter(wanted, candidates):
                 found.append(event)
                 room -= len(event.value or b"")

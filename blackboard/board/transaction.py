@@ -6,7 +6,6 @@ and no feature needs a retry loop. The price is that a write must be quick: what
 schema, a file) is done before it is submitted.
 """
 
-import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -52,6 +51,8 @@ class Transaction(View):
         self._head = head
         self._now = now
         self._staged: dict[Address, Event] = {}
+        self._unwritten: set[Address] = set()
+        self._salts: list[bytes] = []
         self._read_rows: dict[str, Row | None] = {}
         self._row_changes: list[tuple[str, Row | None]] = []
 
@@ -66,23 +67,34 @@ class Transaction(View):
 
     # Reading
 
+    async def expect(self, addresses: Iterable[Address]) -> set[Address]:
+        """Fetch keys that are about to be written. Gives the new ones, whose absence is not worth caching."""
+        missing = self._cache.lacking(addresses) - self._unwritten
+        for event in await self.lock.latest(missing) if missing else ():
+            missing.remove((event.space, event.key))
+            self._learn((event.space, event.key), event)
+        self._unwritten |= missing
+        return missing
+
     async def prefetch(self, addresses: Collection[Address]) -> None:
-        if missing := {address for address in addresses if address not in self._cache}:
-            found = {(event.space, event.key): event for event in await self.lock.latest(missing)}
-            for address in missing:
-                # If the lock was lost meanwhile, the cache may have learnt of a later change.
-                if address not in self._cache:
-                    self._cache[address] = found.get(address)
+        for address in await self.expect(addresses):
+            self._learn(address, None)
+
+    def _learn(self, address: Address, event: Event | None) -> None:
+        # If the lock was lost meanwhile, the cache may have learnt of a later change.
+        if address not in self._cache:
+            self._cache[address] = event
 
     def never_written(self, space: str, key: str) -> None:
         """Vouch that a key is new, as one named after a revision is. That saves a trip to the store."""
-        if (space, key) not in self._cache:
-            self._cache[space, key] = None
+        self._unwritten.add((space, key))
 
     async def latest(self, space: str, key: str) -> Event | None:
         address = space, key
-        if staged := self._staged.get(address):
-            return staged
+        if address in self._staged:
+            return self._staged[address]
+        if address in self._unwritten:
+            return None
         if address not in self._cache:
             await self.prefetch((address,))
         return self._cache[address]
@@ -172,7 +184,9 @@ class Transaction(View):
         origin, previous = self.origin, self.events[-1] if self.events else self._head
         if origin.hops or origin.chain:
             details = msgspec.structs.replace(details or Details(), hops=origin.hops, chain=origin.chain)
-        salt = os.urandom(chain.SALT_BYTES)
+        if not self._salts:
+            self._salts = chain.salts(len(self.events) + 1)
+        salt = self._salts.pop()
         event = Event(
             previous.revision + 1,
             space,

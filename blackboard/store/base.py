@@ -109,6 +109,11 @@ class Queries(ABC):
         )
         return await self.page(source, (after, through, space, *keys), limit, max_bytes)
 
+    def revisions_under(self, space: str, keys: KeyRange) -> tuple[str, Parameters]:
+        """A query for the revision of every change to these keys, which an index of keys answers."""
+        query = "SELECT revision FROM events WHERE space = ? AND key >= ? AND key < ? AND version > 0"
+        return query, (space, *keys)
+
     async def log(self, after: int, limit: int, max_bytes: int) -> Page:
         """Every record of every space, in order."""
         return await self.page("events e WHERE revision > ? ORDER BY revision", (after,), limit, max_bytes)
@@ -176,6 +181,25 @@ class Store(Queries):
     @abstractmethod
     async def scrub(self) -> None:
         """Write the tables anew, so that their files keep nothing that was changed or removed."""
+
+    async def sparse_changes(
+        self, space: str, keys: KeyRange, after: int, through: int, limit: int, max_bytes: int, most: int
+    ) -> Page | None:
+        """As ``changes``, but found by key. None if these keys have changed ``most`` times or more."""
+        under, parameters = self.revisions_under(space, keys)
+        ((count,),) = await self.scan(f"SELECT count(*) FROM ({under} LIMIT ?) u", (*parameters, most))
+        if count >= most:
+            return None
+        # The first LIMIT keeps a planner from answering this by walking the log instead.
+        found = await self.scan(
+            f"SELECT revision FROM ({under} LIMIT ?) u WHERE revision > ? AND revision <= ? "
+            "ORDER BY revision LIMIT ?",
+            (*parameters, 2**62, after, through, limit + 1),
+        )
+        revisions = ", ".join(str(int(revision)) for (revision,) in found) or "0"
+        return await self.page(
+            f"events e WHERE revision IN ({revisions}) ORDER BY revision", (), limit, max_bytes
+        )
 
     @abstractmethod
     async def follow(self, appended: Callable[[], object]) -> None:

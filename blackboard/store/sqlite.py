@@ -26,13 +26,16 @@ from blackboard.store.base import (
     check_format,
     not_scrubbed,
 )
-from blackboard.store.records import Event, Page, Row
+from blackboard.store.records import Address, Event, KeyRange, Page, Row
 
 T = TypeVar("T")
 
 DATABASE_FILE = "board.sqlite"
 
 # The value comes last in an event, so that reading the other columns never walks a large value's pages.
+# Each change is found by its key in just one table: `entries` while it is current, and `past` once it is
+# replaced or if it is a deletion. A commit writes out every page that it touched, and this way a new key
+# touches one page at random, where an index of all versions beside `entries` would make it two.
 SCHEMA = f"""
 CREATE TABLE events (
     revision INTEGER PRIMARY KEY, space TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL,
@@ -40,18 +43,26 @@ CREATE TABLE events (
     trace_id TEXT NOT NULL, time REAL NOT NULL, audience TEXT, details BLOB,
     salt BLOB NOT NULL, digest BLOB NOT NULL, hash BLOB NOT NULL, value BLOB
 );
-CREATE INDEX events_by_key ON events (space, key, version);
 CREATE INDEX events_by_trace ON events (trace_id);
 {landmarks.INDEX}
 
 CREATE TABLE entries (
     space TEXT NOT NULL, key TEXT NOT NULL, revision INTEGER NOT NULL, PRIMARY KEY (space, key)
 ) WITHOUT ROWID;
-CREATE TRIGGER entry_written AFTER INSERT ON events WHEN new.version > 0 AND new.value IS NOT NULL BEGIN
-    INSERT OR REPLACE INTO entries VALUES (new.space, new.key, new.revision);
+CREATE TABLE past (
+    space TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL, revision INTEGER NOT NULL,
+    PRIMARY KEY (space, key, version)
+) WITHOUT ROWID;
+CREATE TRIGGER entry_created AFTER INSERT ON events WHEN new.version = 1 BEGIN
+    INSERT INTO entries VALUES (new.space, new.key, new.revision);
 END;
-CREATE TRIGGER entry_deleted AFTER INSERT ON events WHEN new.version > 0 AND new.value IS NULL BEGIN
-    DELETE FROM entries WHERE space = new.space AND key = new.key;
+CREATE TRIGGER entry_changed AFTER INSERT ON events WHEN new.version > 1 BEGIN
+    INSERT INTO past
+        SELECT space, key, new.version - 1, revision FROM entries WHERE space = new.space AND key = new.key;
+    INSERT INTO past SELECT new.space, new.key, new.version, new.revision WHERE new.value IS NULL;
+    DELETE FROM entries WHERE new.value IS NULL AND space = new.space AND key = new.key;
+    INSERT INTO entries SELECT new.space, new.key, new.revision WHERE new.value IS NOT NULL
+        ON CONFLICT DO UPDATE SET revision = new.revision;
 END;
 
 CREATE TABLE side_rows (key TEXT PRIMARY KEY, expires REAL, due REAL, value BLOB NOT NULL) WITHOUT ROWID;
@@ -59,7 +70,15 @@ CREATE INDEX side_rows_by_expiry ON side_rows (expires) WHERE expires IS NOT NUL
 CREATE INDEX side_rows_by_due ON side_rows (due) WHERE due IS NOT NULL;
 """
 
-_APPEND = f"INSERT INTO events VALUES ({', '.join('?' * len(Event.__struct_fields__))})"
+_LATEST = f"""SELECT {EVENT_COLUMNS} FROM events e WHERE revision = coalesce(
+    (SELECT revision FROM entries WHERE space = ?1 AND key = ?2),
+    (SELECT revision FROM past WHERE space = ?1 AND key = ?2 ORDER BY version DESC LIMIT 1))"""
+_HISTORY = """events e WHERE version > ?3 AND revision IN (
+    SELECT * FROM (
+        SELECT revision FROM past WHERE space = ?1 AND key = ?2 AND version > ?3 ORDER BY version LIMIT ?4)
+    UNION ALL SELECT revision FROM entries WHERE space = ?1 AND key = ?2) ORDER BY revision"""
+# OR FAIL spares SQLite a journal for each statement. Any failure rolls the whole batch back anyway.
+_APPEND = f"INSERT OR FAIL INTO events VALUES ({', '.join('?' * len(Event.__struct_fields__))})"
 _SET_ROW = "INSERT OR REPLACE INTO side_rows (key, value, expires, due) VALUES (?, ?, ?, ?)"
 _DROP_ROW = "DELETE FROM side_rows WHERE key = ?"
 
@@ -99,7 +118,23 @@ def _page(
     return Page(events, more=False)
 
 
-class _Connected(Queries):
+class _Dialect(Queries):
+    async def latest(self, addresses: Collection[Address]) -> list[Event]:
+        return [Event(*record) for record in await self.fetch_each(_LATEST, addresses)]
+
+    async def version(self, space: str, key: str, version: int) -> Event | None:
+        events, _ = await self.history(space, key, max(version - 1, 0), 1, 1)
+        return events[0] if events and events[0].version == version else None
+
+    async def history(self, space: str, key: str, after: int, limit: int, max_bytes: int) -> Page:
+        return await self.page(_HISTORY, (space, key, after, limit + 1), limit, max_bytes)
+
+    def revisions_under(self, space: str, keys: KeyRange) -> tuple[str, Parameters]:
+        under = "SELECT revision FROM {} WHERE space = ? AND key >= ? AND key < ?"
+        return f"{under.format('entries')} UNION ALL {under.format('past')}", (space, *keys) * 2
+
+
+class _Connected(_Dialect):
     """Indexed reads run on the event loop: they take less time than handing them to a thread would."""
 
     connection: apsw.Connection
@@ -117,7 +152,7 @@ class _Connected(Queries):
         return _page(self.connection, source, parameters, limit, max_bytes)
 
 
-class _Snapshot(Queries):
+class _Snapshot(_Dialect):
     def __init__(self, connection: apsw.Connection) -> None:
         self._connection = connection
 
@@ -135,7 +170,7 @@ class _Writer(_Connected, Lock):
     def __init__(self, path: Path) -> None:
         self.connection = _connect(path)
         self.connection.pragma("cache_size", -16_000)
-        self.connection.pragma("wal_autocheckpoint", 4000)
+        self.connection.pragma("wal_autocheckpoint", 8000)
         self.thread = ThreadPoolExecutor(1, "commit")
 
     async def execute_each(self, sql: str, parameters: Collection[Parameters]) -> None:
@@ -151,7 +186,9 @@ class _Writer(_Connected, Lock):
         return asyncio.get_running_loop().run_in_executor(self.thread, _select, self.connection, sql, ())
 
     async def clear(self) -> None:
-        await self.run_slow("DELETE FROM events; DELETE FROM entries; DELETE FROM side_rows")
+        await self.run_slow(
+            "DELETE FROM events; DELETE FROM entries; DELETE FROM past; DELETE FROM side_rows"
+        )
 
     async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
         await self.append(events, rows)

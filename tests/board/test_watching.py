@@ -32,6 +32,20 @@ async def test_a_list_and_its_cursor_miss_nothing_under_load(start):
     assert sorted(entry["value"] for entry in page["entries"] + later) == list(range(200))
 
 
+async def test_a_watcher_far_behind_finds_a_rare_prefix_and_a_common_one(start):
+    server = await start(cache_bytes=20_000)
+    ana = (await Team.gather(server.admin)).ana
+    await ana.put("S/entries/rare/a", 1)
+    for batch in range(11):
+        await ana.post("S/txn", {"writes": [{"key": f"n/{batch}/{n}", "value": 0} for n in range(1000)]})
+        await ana.put("S/entries/rare/b", batch, headers={"If-Match": "*"})
+    await ana.delete("S/entries/rare/a", headers={"If-Match": "*"})
+    assert [event["value"] for event in await ana.all_events("rare/")] == [1, *range(11), None]
+    page = await ana.get("S/events", cursor=0, prefix="rare/", limit=2)
+    assert len(page["events"]) + len(await ana.all_events("rare/", page["cursor"])) == 13
+    assert len(await ana.all_events("n/")) == 11_000
+
+
 async def test_a_parked_watch_wakes_for_its_prefix_alone(team, server):
     watch = asyncio.create_task(team.bo.get("S/events", prefix="mine/"))
     await server.parked()
