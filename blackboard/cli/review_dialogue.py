@@ -28,12 +28,13 @@ async def follow(client: AsyncClient, id: str, *, wait_for_people: bool = False)
     """Show progress until no agent has anything left to do, nor any person if they are waited for."""
     path, console = client.path("reviews", id), Console(stderr=True)
     report = await client.request("GET", path, shape=Report)
-    columns = SpinnerColumn(), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
+    columns = SpinnerColumn(), BarColumn(16), MofNCompleteColumn(), TimeElapsedColumn()
     status = TextColumn("{task.description}", markup=False)
     with Progress(*columns, status, console=console, transient=True, disable=not console.is_terminal) as bar:
         task, told = bar.add_task(""), {each.check for each in report.findings if each.status != "open"}
         while report.outcome == "reviewing" or (wait_for_people and report.awaited_people):
-            reading = printable(f"opinions. Waiting for {', '.join(report.awaited or report.awaited_people)}")
+            first, *others = report.awaited or report.awaited_people or ["the arbiter"]
+            reading = printable(f"waiting for {first}" + (f" and {len(others)} more" if others else ""))
             bar.update(
                 task, completed=report.opinions_given, total=report.opinions_expected, description=reading
             )

@@ -4,11 +4,14 @@ import re
 from pathlib import Path
 
 import pytest
+from support.model_server import model_server
 from support.panels import rules_from
 
 from agents_plugins.review import by_headings, by_words
+from agents_plugins.review.by_meaning import Meanings
 from agents_plugins.review.reading import Reading
 from blackboard.arbiter import load_rules
+from blackboard.models import open_embedder
 from blackboard.text import split
 
 EXAMPLE = (Path(__file__).parents[2] / "examples" / "design.md").read_text(encoding="utf-8")
@@ -111,3 +114,19 @@ def test_an_admin_adds_a_question_with_three_lines_and_drops_one_with_null():
     assert (
         answers(EXAMPLE + "\n## Mail\n\nThe owner gets one mail a month.", "mail", rules) == ("covered",) * 2
     )
+
+
+async def test_meaning_finds_a_section_in_words_that_the_checklist_lacks():
+    def embed(body):
+        words = ("ecurity", "Sicherheit", "threat")
+        vectors = [
+            [any(word in text for word in words) * 1.0, "ollout" in text, 0.3] for text in body["input"]
+        ]
+        return {"data": [{"index": n, "embedding": list(map(float, row))} for n, row in enumerate(vectors)]}
+
+    checklist = load_rules().checklist
+    async with model_server(embed) as endpoint:
+        meanings = await Meanings(Reading(split(GERMAN)), await open_embedder(endpoint.name)).prepare()
+        found, absent = [await meanings.check(checklist[check]) for check in ("security", "rollout")]
+    assert found.answer == "covered" and found.quotes[0].startswith("Die Links")
+    assert absent.answer is None
