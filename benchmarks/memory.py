@@ -47,7 +47,9 @@ def vectors(count: int) -> Any:
     axes = random.standard_normal((DIMENSIONS, DIMENSIONS), np.float32)
     axes /= np.arange(8, DIMENSIONS + 8, dtype=np.float32)[:, None] ** 0.6
     topics = random.standard_normal((TOPICS, DIMENSIONS), np.float32)
-    points = topics[random.integers(TOPICS, size=count)] + random.standard_normal((count, DIMENSIONS), np.float32)
+    points = topics[random.integers(TOPICS, size=count)] + random.standard_normal(
+        (count, DIMENSIONS), np.float32
+    )
     rows = (points + 0.5) @ axes
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
@@ -55,11 +57,16 @@ def vectors(count: int) -> Any:
 async def fill(node: Node, stored: list[str], rows: Any, embedder: str) -> list[int]:
     async def add(tx: Transaction, some: list[str]) -> list[int]:
         caller = tx.origin.caller
-        return [(await items.add(tx, "bench", items.new_item(caller, t, "project", None, None))).revision for t in some]
+        return [
+            (await items.add(tx, "bench", items.new_item(caller, t, "project", None, None))).revision
+            for t in some
+        ]
 
     ids: list[int] = []
     for start in range(0, len(stored), 1000):
-        ids += await node.board.write(Origin.of_server("fill"), partial(add, some=stored[start : start + 1000]))
+        ids += await node.board.write(
+            Origin.of_server("fill"), partial(add, some=stored[start : start + 1000])
+        )
     index = await node.part(Memory).indexer.current()
     await index.use_embedder(embedder)
     for start in range(0, len(ids), 1000):
@@ -100,8 +107,12 @@ async def measure(peer: peers.Peer, queries: list[str]) -> None:
         searching = asyncio.create_task(timed(search, QUERIES))
         meanwhile = await timed(write, 500)
         await searching
-    print(f"search        p50 {percentile(searches, 50):.1f} ms, p95 {percentile(searches, 95):.1f} ms (target: under 25)")
-    print(f"write p95     {percentile(alone, 95):.1f} ms alone, {percentile(meanwhile, 95):.1f} ms during searches")
+    print(
+        f"search        p50 {percentile(searches, 50):.1f} ms, p95 {percentile(searches, 95):.1f} ms (target: under 25)"
+    )
+    print(
+        f"write p95     {percentile(alone, 95):.1f} ms alone, {percentile(meanwhile, 95):.1f} ms during searches"
+    )
     print(f"server memory {peer.memory() / 2**20:.0f} MB (target: under 500)")
 
 
@@ -111,7 +122,9 @@ async def main(count: int, database: str | None) -> None:
 
     async def embed(request: web.Request) -> web.Response:
         asked = (await request.json())["input"]
-        return web.json_response({"data": [{"index": n, "embedding": known[t].tolist()} for n, t in enumerate(asked)]})
+        return web.json_response(
+            {"data": [{"index": n, "embedding": known[t].tolist()} for n, t in enumerate(asked)]}
+        )
 
     app = web.Application()
     app.router.add_post("/v1/embeddings", embed)
@@ -125,7 +138,9 @@ async def main(count: int, database: str | None) -> None:
                 found = await recall(node, ids, rows[:count], rows[count:])
                 print(f"recall@10     {found:.3f} against an exact scan (target: at least 0.95)")
             os.environ["BLACKBOARD_EMBEDDER"] = name
-            with peers.blackboard(*(["--database", database] if database else []), folder=Path(folder)) as peer:
+            with peers.blackboard(
+                *(["--database", database] if database else []), folder=Path(folder)
+            ) as peer:
                 await measure(peer, queries)
 
 

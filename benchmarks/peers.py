@@ -115,6 +115,17 @@ def etcd() -> Iterator[Peer]:
 
 
 @contextmanager
+def redis() -> Iterator[Peer]:
+    """It speaks no HTTP, so only its port is of use."""
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--dir", folder]
+        with launched([*command, "--appendonly", "yes", "--appendfsync", "always"]) as process:
+            wait_until_up(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
+            yield Peer("Redis Streams", f"redis://127.0.0.1:{port}", process, Path(folder))
+
+
+@contextmanager
 def consul() -> Iterator[Peer]:
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from benchmarks.figures import OURS, Row, show
-from benchmarks.peers import SPACE, Peer, blackboard, consul
+from benchmarks.peers import SPACE, Peer, blackboard, consul, redis
 from benchmarks.wire import Connection, connect
 
 WORKERS = 32
@@ -66,6 +66,20 @@ async def _pick_and_cas(connection: Connection, queue: str) -> int:
     return done
 
 
+async def _add_to_stream(connection: Connection, queue: str, n: int) -> None:
+    if n == 0:
+        await connection.command("XGROUP", "CREATE", queue, "workers", "0", "MKSTREAM")
+    await connection.command("XADD", queue, "*", "payload", PAYLOAD)
+
+
+async def _read_group_and_ack(connection: Connection, queue: str) -> int:
+    done, read = 0, f"XREADGROUP GROUP workers {secrets.token_hex(4)} COUNT 1 STREAMS {queue} >"
+    while taken := await connection.command(read):
+        await connection.command("XACK", queue, "workers", taken[1].decode())
+        done += 1
+    return done
+
+
 async def _together(peer: Peer, work: Callable[[Connection], Awaitable[int]]) -> int:
     async def worker() -> int:
         async with connect(peer) as connection:
@@ -92,11 +106,12 @@ async def _jobs_a_second(
 
 
 def measure(rounds: int) -> list[Row]:
-    with blackboard() as ours, consul() as theirs:
+    with blackboard() as ours, consul() as theirs, redis() as streams:
         ways = {
             OURS: (ours, _put_tuple, _take_and_ack),
             "Consul": (theirs, _put_key, _list_and_cas),
             "Consul, out of order": (theirs, _put_key, _pick_and_cas),
+            streams.name: (streams, _add_to_stream, _read_group_and_ack),
         }
         runs = [
             (name, asyncio.run(_jobs_a_second(*way))) for _ in range(rounds) for name, way in ways.items()

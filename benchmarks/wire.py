@@ -1,4 +1,4 @@
-"""A bare HTTP connection. The load shares the machine with the server, so it should cost next to nothing."""
+"""A bare connection. The load shares the machine with the server, so it should cost next to nothing."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -49,6 +49,19 @@ class Connection:
         if status >= 400 and status != 404:
             raise SystemExit(f"{self._peer.name} answered {status}: {body[:300]!r}")
         return Reply(status, headers, body)
+
+    async def command(self, *words: str) -> list[bytes]:
+        """A Redis command, and the strings of its answer in order, however they were nested."""
+        self._writer.write(" ".join(words).encode() + b"\r\n")
+        strings, parts = [], 1
+        while parts:
+            line = (await self._reader.readline()).strip()
+            parts += max(int(line[1:]), 0) - 1 if line.startswith(b"*") else -1
+            if line.startswith(b"$"):
+                strings.append((await self._reader.readexactly(int(line[1:]) + 2))[:-2])
+            elif line.startswith(b"-"):
+                raise SystemExit(f"Redis answered {line!r}")
+        return strings
 
     async def call(self, method: str, path: str, body: str = "") -> Reply:
         self.send(method, path, body)
