@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from blackboard.access.names import ADMIN
 from blackboard.access.people import is_person
 from blackboard.access.spaces import spaces_of
-from blackboard.access.tokens import Token, find_token, fingerprint
+from blackboard.access.tokens import Grant, Token, find_token, fingerprint
 from blackboard.board import SYSTEM, Board, Caller, Event, View
 from blackboard.errors import Problem
 
@@ -43,6 +43,11 @@ async def caller_for(view: View, token: Token | None) -> Caller:
         token_id=token.id,
         expires=expires,
     )
+
+
+async def caller_of(view: View, person: str) -> Caller:
+    """A person's rights today, for what the server does for them with no token."""
+    return await caller_for(view, Token("", "", Grant(person=person)))
 
 
 class Gate:
