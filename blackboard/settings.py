@@ -75,6 +75,15 @@ class Settings(Struct, frozen=True, kw_only=True):
     sign_in_seconds: Annotated[float, _about("Seconds that an unused console sign-in lasts.")] = 30 * 86_400
     invitation_seconds: Annotated[float, _about("Seconds that an invitation lasts.")] = 7 * 86_400
     max_hops: Annotated[int, _about("Longest chain of messages or triggered writes.")] = 10
+    mcp_wait: Annotated[float, _about("Longest wait of an MCP tool, in seconds.")] = 24
+    notice_seconds: Annotated[float, _about("Seconds of quiet that end a burst of notices.")] = 5
+    max_hooks: Annotated[int, _about("Most webhooks, receivers or channels of one person.")] = 100
+    webhook_timeout: Annotated[float, _about("Seconds in which a webhook's receiver must answer.")] = 15
+    delivery_retry_seconds: Annotated[
+        float, _about("Pause after a failed webhook or notice; it doubles.")
+    ] = 5
+    delivery_longest_pause: Annotated[float, _about("Longest such pause, in seconds.")] = 300
+    delivery_takeover: Annotated[float, _about("Seconds before another node sends for a dead one.")] = 15
 
 
 def read_settings(given: Mapping[str, str]) -> Settings:

@@ -24,6 +24,8 @@ COMMANDS = {
     "plugins": ("plugins", "Write, install and enable agent plugins."),
     "rules": ("rules", "Check, test, apply and tune rule files."),
     "agents": ("agents", "Run and manage agents."),
+    "connect": ("connect", "Connect the agent in your editor, over MCP."),
+    "mcp": ("mcp", "Serve MCP over standard input and output."),
     "get": ("entries", "Print an entry."),
     "put": ("entries", "Write an entry, or add a tuple."),
     "delete": ("entries", "Delete an entry."),

@@ -15,6 +15,7 @@ from blackboard.arbiter import read_layer
 from blackboard.cli.database import database_option
 from blackboard.cli.options import data_option, say
 from blackboard.errors import Problem
+from blackboard.logs import start_logging
 from blackboard.server.node import Node, Options
 from blackboard.server.running import running
 from blackboard.settings import read_settings
@@ -76,6 +77,20 @@ async def _serve(options: Options) -> None:
 @click.option("--rules", metavar="FILE", help="A rule file, laid over the shipped defaults.")
 @click.option("--no-agents", is_flag=True, help="Do not run the installed agents here.")
 @click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="Change a limit or default.")
+@click.option(
+    "--log-level",
+    type=click.Choice(["warning", "info"]),
+    default="warning",
+    envvar="BLACKBOARD_LOG_LEVEL",
+    help="info adds a line for each call.  [env: BLACKBOARD_LOG_LEVEL]",
+)
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    envvar="BLACKBOARD_LOG_FORMAT",
+    help="json gives an object a line.  [env: BLACKBOARD_LOG_FORMAT]",
+)
 def serve_command(
     data: Path,
     database: str | None,
@@ -85,9 +100,11 @@ def serve_command(
     rules: str | None,
     no_agents: bool,
     settings: tuple[str, ...],
+    log_level: str,
+    log_format: str,
 ) -> None:
     """Run the server until Ctrl-C or SIGTERM."""
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    start_logging(log_format, log_level)
     options = Options(
         data=data,
         database=database,

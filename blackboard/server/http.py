@@ -1,7 +1,6 @@
 """HTTP: from a request to an operation, and from its answer or refusal to a response."""
 
 import logging
-import re
 from typing import Any
 
 import msgspec
@@ -13,7 +12,8 @@ from blackboard.board.causes import follow_cause
 from blackboard.errors import Problem
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Operation, Route, Who
-from blackboard.server.node import Node
+from blackboard.server.node import Node, internal_error
+from blackboard.server.observer import traceparent
 from blackboard.server.repeats import Once, Repeated
 from blackboard.server.router import Router, unescape
 
@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 
 ANONYMOUS = Caller(actor="anonymous", principal="anonymous")
 
-_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-((?!0{32})[0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 _MAX_MODEL_CHARS = 200
 _encode = msgspec.json.Encoder().encode
 
@@ -43,9 +42,21 @@ def bearer_token(request: web.BaseRequest) -> str:
 
 
 def trace_of(request: web.BaseRequest) -> str:
-    """As W3C Trace Context asks, a malformed header starts a new trace."""
-    header = request.headers.get("traceparent")
-    return found[1] if header and (found := _TRACEPARENT.match(header)) else new_trace_id()
+    return named[0] if (named := traceparent(request)) else new_trace_id()
+
+
+async def admitted(node: Node, request: web.BaseRequest, action: str, parameters: dict[str, str]) -> Origin:
+    """Who the request's token stands for."""
+    origin = Origin(ANONYMOUS, action, trace_of(request))
+    try:
+        origin.caller = await node.admit(bearer_token(request))
+    except Problem as problem:
+        node.refusals.record(origin, parameters.get("space"), parameters.get("key", ""), problem)
+        node.observer.ended(origin, request, None, problem.status, 0, True)
+        raise
+    if model := request.headers.get("Blackboard-Model"):
+        origin.model = unescape(model)[:_MAX_MODEL_CHARS]
+    return origin
 
 
 async def read_body(request: web.BaseRequest, max_bytes: int) -> bytes:
@@ -108,23 +119,16 @@ class Http:
             raise
         except Exception:
             log.exception("%s %r failed", request.method, path)
-            return problem_response(
-                Problem(500, "internal_error", "The server failed. Its log has the cause.")
-            )
+            return problem_response(internal_error())
 
     async def _operate(
         self, operation: Operation, request: web.BaseRequest, parameters: dict[str, str]
     ) -> web.StreamResponse:
         node, headers = self._node, request.headers
-        origin = Origin(ANONYMOUS, operation.name, trace_of(request))
-        if operation.who is not Who.PUBLIC:
-            try:
-                origin.caller = await node.admit(bearer_token(request))
-            except Problem as problem:
-                node.refusals.record(origin, parameters.get("space"), parameters.get("key", ""), problem)
-                raise
-        if model := headers.get("Blackboard-Model"):
-            origin.model = unescape(model)[:_MAX_MODEL_CHARS]
+        if operation.who is Who.PUBLIC:
+            origin = Origin(ANONYMOUS, operation.name, trace_of(request))
+        else:
+            origin = await admitted(node, request, operation.name, parameters)
         call = Call(node, origin, request)
         if operation.method != "GET" and (cause := headers.get("Blackboard-Cause")):
             await follow_cause(node.board, origin, cause)

@@ -5,9 +5,11 @@ import logging
 from collections.abc import Coroutine, Mapping
 from functools import partial
 from pathlib import Path
+from time import perf_counter
 from typing import Any, TypeVar, cast
 
 import msgspec
+from aiohttp import web
 from msgspec import Struct
 
 from blackboard.access.gate import Gate
@@ -18,8 +20,10 @@ from blackboard.board.schemas import Schemas
 from blackboard.errors import Problem
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Operation, load_catalogue
+from blackboard.server.observer import Observer
 from blackboard.server.reads import Reads
 from blackboard.server.refusals import Refusals
+from blackboard.server.repeats import Once, Repeated
 from blackboard.sessions.rulebook import Rulebook
 from blackboard.settings import Settings
 from blackboard.tasks.chains import Chains
@@ -31,6 +35,11 @@ T = TypeVar("T")
 
 _ANSWERING = ("write", "ask")
 """The actions with which one agent can set another going. Messages keep their own count."""
+_CALLER_LEFT = 499
+
+
+def internal_error() -> Problem:
+    return Problem(500, "internal_error", "The server failed. Its log has the cause.")
 
 
 class Options(Struct, kw_only=True):
@@ -63,6 +72,7 @@ class Node:
         self.rulebook = rulebook
         self.gate = Gate(board)
         self.refusals = Refusals(board)
+        self.observer = Observer()
         self.reads = Reads(board)
         self.schemas = Schemas(board)
         self.chains = Chains(board)
@@ -117,16 +127,19 @@ class Node:
         *,
         trace_id: str | None = None,
         model: str | None = None,
+        request: web.BaseRequest | None = None,
+        once: Once | None = None,
     ) -> Any:
         """Call an operation from inside the server, with the same checks as over HTTP."""
         operation = self.catalogue.operations[name]
-        call = Call(self, Origin(caller, name, trace_id or new_trace_id(), model))
+        call = Call(self, Origin(caller, name, trace_id or new_trace_id(), model), request)
+        call.once = once
         return await self.run(
             operation, call, parameters or {}, b"" if body is None else msgspec.json.encode(body)
         )
 
     async def run(self, operation: Operation, call: Call, parameters: Mapping[str, Any], body: bytes) -> Any:
-        space = None
+        space, status, began = None, 200, perf_counter()
         try:
             arguments = operation.parse_parameters(parameters)
             space = arguments.get("space")
@@ -140,8 +153,21 @@ class Node:
             if call.once is not None and problem.status not in (401, 403) and problem.status < 500:
                 # A repeat can fail a check that its first try passed, before it reaches its write.
                 await call.once.check(self.board)
+            status = problem.status
             if isinstance(problem, LoopFound):
                 await self.board.write(call.origin, partial(tell_people, self.rulebook, problem.loop))
             resource = parameters.get("key") or parameters.get("id") or ""
             self.refusals.record(call.origin, space, str(resource), problem)
             raise
+        except Repeated:
+            raise
+        except (asyncio.CancelledError, ConnectionError):
+            status = _CALLER_LEFT
+            raise
+        except Exception as error:
+            status = 500
+            log.exception("%s failed", operation.name, extra={"trace_id": call.origin.trace_id})
+            raise internal_error() from error
+        finally:
+            seconds = perf_counter() - began
+            self.observer.ended(call.origin, call.request, space, status, seconds, operation.method == "GET")

@@ -1,0 +1,1 @@
+"""The Model Context Protocol: a few tools drawn from the catalogue, served by the official SDK."""
