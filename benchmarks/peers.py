@@ -1,4 +1,4 @@
-"""Starting Blackboard, etcd and Consul: each a real, durable server on loopback, with its own empty folder."""
+"""Starting Blackboard and its peers: real, durable servers on loopback, each with an empty folder."""
 
 import os
 import secrets
@@ -85,7 +85,7 @@ def wait_until_up(ask: Callable[[], object]) -> None:
 
 @contextmanager
 def blackboard(*arguments: str, folder: Path | None = None, agents: bool = False) -> Iterator[Peer]:
-    """With a space ``bench``, and an agent's token in ``headers``. Given a folder, it goes on with that board."""
+    """With a space ``bench`` and an agent's token in ``headers``. Given a folder, it opens that board."""
     with tempfile.TemporaryDirectory() as scratch:
         port, admin, data = free_port(), secrets.token_urlsafe(), folder or Path(scratch)
         command = [sys.executable, "-m", "blackboard", "serve", "--data", data, "--port", port, *arguments]
