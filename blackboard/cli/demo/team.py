@@ -13,6 +13,7 @@ from blackboard.arbiter import Layer
 from blackboard.client import AsyncClient, Problem
 from blackboard.server.node import Node, Options
 from blackboard.server.running import running
+from blackboard.settings import Settings
 
 Json = dict[str, Any]
 
@@ -29,7 +30,12 @@ async def example_board(
     """A running server with the team at work on it, and a client for its admin."""
     script = YAML(typ="safe").load(_FOLDER / "team.yaml")
     options = Options(
-        data=data, port=port, rules=Layer("example.yaml", script["rules"]), agents=agents, example=True
+        data=data,
+        port=port,
+        rules=Layer("example.yaml", script["rules"]),
+        agents=agents,
+        example=True,
+        settings=Settings(space_opinions_per_minute=1000),
     )
     async with running(options) as node, AsyncClient(node.url, node.admin_token, space=SPACE) as admin:
         team = Team(admin, script)
@@ -82,29 +88,32 @@ class Team:
 
     async def look_back(self) -> None:
         """Past questions and rulings, for the rules page to replay and learn from."""
-        chance, past = random.Random(7), self.script["past"]
         await self.clients["ana"].using(space=_PAST).put("backlog", "Last quarter's change requests.")
-        for number in range(1, past["questions"] + 1):
-            id, options = f"change-{number}", ["accept", "decline"]
-            right, wrong = chance.sample(options, 2)
-            text = f"Accept change request {number}?"
-            await self.call(
-                "ana",
-                "POST questions",
-                {"id": id, "text": text, "options": options, "panel": [*past["skill"]]},
-                _PAST,
+        numbers = range(1, self.script["past"]["questions"] + 1)
+        truths = dict(await asyncio.gather(*map(self._decide_change, numbers)))
+        inbox = await self.clients["ana"].request("GET", "/v1/escalations", params={"brief": "true"})
+        await asyncio.gather(
+            *(
+                self.call(
+                    "ana", f"POST /v1/escalations/{each['id']}/ruling", {"answer": truths[each["question"]]}
+                )
+                for each in inbox["escalations"]
             )
-            for agent, skill in past["skill"].items():
-                sure = chance.uniform(0.55, 1)
-                answer = right if chance.random() < 0.5 + skill * (sure - 0.5) else wrong
-                opinion = {
-                    "answer": answer,
-                    "confidence": round(sure, 2),
-                    "evidence": [{"key": "backlog", "version": 1}],
-                }
-                await self.call(agent, f"PUT questions/{id}/opinion", opinion, _PAST)
-            for waiting in (await self.clients["ana"].request("GET", "/v1/escalations"))["escalations"]:
-                await self.call("ana", f"POST /v1/escalations/{waiting['id']}/ruling", {"answer": right})
+        )
+
+    async def _decide_change(self, number: int) -> tuple[str, str]:
+        """Gives the question's id and its right answer."""
+        chance, skills = random.Random(number), self.script["past"]["skill"]
+        id, options = f"change-{number}", ["accept", "decline"]
+        right, wrong = chance.sample(options, 2)
+        question = {"id": id, "text": f"Accept change request {number}?", "options": options}
+        await self.call("ana", "POST questions", question | {"panel": [*skills]}, _PAST)
+        for agent, skill in skills.items():
+            sure = round(chance.triangular(0.5, 1, 0.95), 2)
+            answer = right if chance.random() < 0.5 + skill * (sure - 0.5) else wrong
+            opinion = {"answer": answer, "confidence": sure, "evidence": [{"key": "backlog", "version": 1}]}
+            await self.call(agent, f"PUT questions/{id}/opinion", opinion, _PAST)
+        return id, right
 
     async def argue(self) -> None:
         session = self.script["session"]

@@ -10,7 +10,7 @@ agents:
   operations: {person: admin, can: [send_mail, plan], tokens: 20100}
 
 rules: |
-  # The example team's rules. Change a number, and replay it on last quarter's questions.
+  # Example rules. Change a number, and replay it.
   weights:
     security: 0.35
     ux-research: 0.3
@@ -23,7 +23,10 @@ rules: |
 
   models:
     available:
-      example: {model: "ollama:example", input_price: 3, output_price: 15}
+      example:
+        model: "ollama:example"
+        input_price: 3
+        output_price: 15
 
 document: |
   # Scheduled invoice exports
@@ -128,5 +131,5 @@ message: {recipient: security, type: task_delegate, intent: Look over the export
 
 # How much each agent's confidence was worth last quarter, from 0, nothing, to 1.
 past:
-  questions: 60
-  skill: {security: 1, ux-research: 0.9, backend: 0.6, operations: 0.1}
+  questions: 240
+  skill: {security: 0.7, ux-research: 0.3, backend: 1, operations: 1}

@@ -28,7 +28,7 @@ class _Piece(NamedTuple):
 class Block(Struct):
     html: Markup
     is_heading: bool
-    quotes: list[str] = []
+    quotes: list[tuple[str, str]] = []
     notes: list[Any] = []
 
 
@@ -73,7 +73,7 @@ def text_of(entry: Entry) -> str | None:
 
 
 class Annotated:
-    """A version of an entry with quotes in it, each with a note or None.
+    """A version of an entry with quotes in it, each with a note or None. A note's `tint` colours its quote.
 
     It is laid out when a template asks for its blocks, which is off the event loop.
     """
@@ -111,10 +111,11 @@ class Annotated:
                 self._placed.add(id(note))
             for position in range(first, bisect_left(pieces, end, key=lambda piece: piece.start)):
                 piece = pieces[position]
-                blocks[position].quotes.append(text[max(start, piece.start) : min(end, piece.end)])
+                part = text[max(start, piece.start) : min(end, piece.end)]
+                blocks[position].quotes.append((part, getattr(note, "tint", "plain")))
         for piece, block in zip(pieces, blocks, strict=True):
             if block.quotes:
-                block.html = highlighted(piece.html, frozenset(block.quotes))
+                block.html = highlighted(piece.html, tuple(block.quotes))
         return blocks
 
     def holds(self, note: object) -> bool:

@@ -22,6 +22,10 @@ class Voice(NamedTuple):
     """Its share of the whole panel's. None where the arbiter's arithmetic is not to be shown."""
 
     @property
+    def tint(self) -> str:
+        return f"c{self.colour}"
+
+    @property
     def pull(self) -> float:
         return (self.weight or 0) * self.opinion.vote.certainty
 

@@ -38,7 +38,12 @@ _DEEDS = {
     "message.sent": "sent the message",
     "question.ruled": "ruled on the question",
     "escalation.ruled": "ruled on the escalation",
-    "step.gated": "held for approval the step",
+    "step.ready": "queued the step",
+    "step.gated": "asked for approval of the step",
+    "step.input": "gave the input",
+    "step.result": "gave the result",
+    "task.running": "began the task",
+    "task.waiting_approval": "paused the task",
     "trace.rolled_back": "rolled back a trace",
 }
 
@@ -56,9 +61,7 @@ def spoken(state: object) -> str:
 def deed(type: str) -> str:
     """An event's type as what its actor did: `step.started` is "started the step"."""
     noun, _, verb = type.replace("_", " ").partition(".")
-    return _DEEDS.get(type) or (
-        f"{verb} the {noun}" if verb.endswith("ed") else f"marked as {verb} the {noun}"
-    )
+    return _DEEDS.get(type) or (f"{verb} the {noun}" if verb.endswith("ed") else f"· {noun} {verb} ·")
 
 
 def answer(given: str | float | None) -> str:
@@ -96,6 +99,7 @@ for _filter in (tone, spoken, deed, answer, percent, when, anchor, duration, cou
 _environment.filters |= {
     "json": lambda value: msgspec.json.encode(value).decode(),
     "tree": values.tree,
+    "approval": values.approval,
     "pretty": values.pretty,
     "preview": values.preview,
     "visible": values.visible,

@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,6 +16,16 @@ _MOST_COMPARED = 4000
 """Lines of each side, after what they share at both ends. Comparing takes the square of it."""
 _WORDS_COMPARED_UP_TO = 2000
 _UNUSUAL = re.compile(r"[^\t\n -~]")
+_STEP_PARTS = {
+    "description": "Step",
+    "capability": "Kind of work",
+    "tool": "Calls",
+    "arguments": "With",
+    "input": "With",
+    "result": "Result",
+    "needs": "Rests on",
+    "goal": "Towards",
+}
 _JOINERS = "\u200c\u200d"
 
 
@@ -42,7 +53,7 @@ def pretty(raw: Raw) -> str:
 
 
 def preview(raw: Raw, most: int = 140) -> str:
-    text = bytes(raw)[: 4 * most].decode(errors="ignore")
+    text = " · ".join(filter(None, islice(leaves(tree(raw, depth=2)), 8)))
     return text if len(text) <= most else text[:most] + "…"
 
 
@@ -120,6 +131,18 @@ def changes(old: Raw, new: Raw) -> list[Line]:
     """By field, or as JSON where that hides it, as when 1 becomes "1"."""
     by_field = difference(list(leaves(tree(old))), list(leaves(tree(new))))
     return by_field or difference(pretty(old).split("\n"), pretty(new).split("\n"))
+
+
+def approval(subject: Raw) -> Any:
+    """What a step asks approval for, under a person's names for its parts. Only empty ones are left out."""
+    fields = tree(subject)
+    if isinstance(needs := fields.get("needs"), dict):
+        fields["needs"] = {id: each.get("value", each) for id, each in needs.items()}
+    for name in ("capability", "description", "needs"):
+        if fields.get(name) in ("", "null", "{}"):
+            del fields[name]
+    order = [*_STEP_PARTS, *fields]
+    return {_STEP_PARTS.get(name, name): fields[name] for name in sorted(fields, key=order.index)}
 
 
 def conflict(subject: Raw) -> list[Line]:

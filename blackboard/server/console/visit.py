@@ -116,7 +116,8 @@ class Visit:
         watched = [(EVERY_SPACE, [ESCALATIONS]), *(watch or {}).items()]
         if "waiting" not in context:
             context["waiting"] = (await self.do("escalations.list", limit=1)).total
-        notice = "" if self.scripted else unquote(self.request.cookies.get(self._notice_cookie, ""))
+        following = self.request.headers.get("Console-Script") == "following"
+        notice = "" if following else unquote(self.request.cookies.get(self._notice_cookie, ""))
         response = await self.fragment(
             template,
             watch=[{"space": space, "prefix": prefix} for space, prefixes in watched for prefix in prefixes],

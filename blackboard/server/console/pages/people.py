@@ -14,7 +14,7 @@ async def people(visit: Visit) -> web.Response:
         people=(await visit.do("users.list")).users,
         spaces=[space.name for space in spaces],
         owned=[space.name for space in spaces if caller.admin or space.owner == caller.actor],
-        tokens=sorted(tokens, key=lambda token: (token.person != caller.actor, token.expires_at is not None)),
+        tokens=sorted(tokens, key=lambda token: (token.expires_at is not None, token.person != caller.actor)),
         invitations=(await visit.do("invitations.list")).invitations if caller.admin else [],
     )
 

@@ -8,7 +8,7 @@ from aiohttp import web
 from blackboard.errors import Problem
 from blackboard.server.console.documents import Annotated
 from blackboard.server.console.pages.inbox import chosen_answer
-from blackboard.server.console.templating import anchor
+from blackboard.server.console.templating import anchor, tone
 from blackboard.server.console.visit import Visit, page
 from blackboard.sessions.review_report import Finding, Report
 from blackboard.sessions.views import QuestionView, SessionView
@@ -31,6 +31,10 @@ class Topic(NamedTuple):
     @property
     def status(self) -> str:
         return self.finding.status if self.finding else self.question.state
+
+    @property
+    def tint(self) -> str:
+        return tone(self.status)
 
     @property
     def backing(self) -> list[Any]:

@@ -32,7 +32,8 @@ async def _room(visit: Visit, own: str) -> tuple[Any, list[Any]]:
     """The chosen space, or one of the session's own, and the installed agents that are ready in it."""
     name = visit.field("space") or own
     space = next((each for each in (await visit.do("spaces.list")).spaces if each.name == name), None)
-    if space is None and not visit.field("space"):
+    # Someone else may have made a space of the name that the session's own would have.
+    if not visit.field("space") and (space is None or space.owner != visit.caller.actor):
         space = await visit.do("spaces.create", {"name": name})
     return space, (await visit.do("plugins.available", space=name, wait=_WORKERS_SECONDS)).agents
 

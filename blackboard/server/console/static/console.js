@@ -5,8 +5,6 @@ import "./keys.js";
 import "./editor.js";
 import { follow } from "./live.js";
 
-const NOTICE_MS = 6000;
-
 function unfold(hash) {
   const target = hash && document.getElementById(hash.slice(1));
   if (target instanceof HTMLDetailsElement) target.open = true;
@@ -17,6 +15,5 @@ unfold(location.hash);
 const current = document.querySelector(".split .queue [aria-current]");
 if (current) current.parentElement.scrollTop = current.offsetTop - innerHeight / 2;
 if (!location.hash) document.querySelector(".reading mark")?.scrollIntoView({ block: "center" });
-setTimeout(() => document.getElementById("notice")?.remove(), NOTICE_MS);
 
 if (document.body.dataset.changes) follow();

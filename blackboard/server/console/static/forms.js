@@ -1,5 +1,6 @@
 // Forms are sent without leaving the page, so that a refusal appears beside what was typed.
 
+import { redraw } from "./live.js";
 import { explain, fill, request } from "./request.js";
 
 function complain(place, message) {
@@ -11,11 +12,15 @@ function complain(place, message) {
   place.append(line);
 }
 
-function go(address) {
+async function go(address, form) {
   const target = new URL(address, location);
-  if (target.pathname + target.search !== location.pathname + location.search) return location.assign(target);
-  history.replaceState(null, "", target);
-  location.reload();
+  const here = target.pathname + target.search === location.pathname + location.search;
+  if (!here) return location.assign(target);
+  if ("anew" in form.dataset) return location.reload();
+  form.reset();
+  form.closest("details.aside")?.removeAttribute("open");
+  await redraw("acting");
+  form.removeAttribute("aria-busy");
 }
 
 async function send(form, button) {
@@ -24,7 +29,7 @@ async function send(form, button) {
   complain(form, "");
   try {
     const response = await request(form.getAttribute("action"), { method: "POST", body });
-    if (response.headers.has("Location")) return go(response.headers.get("Location"));
+    if (response.headers.has("Location")) return await go(response.headers.get("Location"), form);
     await fill(document.getElementById(form.dataset.into), response);
   } catch (error) {
     complain(form, explain(error));
@@ -46,7 +51,6 @@ addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 document.addEventListener("change", ({ target }) => {
   if ("send" in target.dataset && target.value) target.form.requestSubmit();
-  if (target.matches("form:not([method]) select")) target.form.requestSubmit();
 });
 
 document.addEventListener("click", async ({ target }) => {

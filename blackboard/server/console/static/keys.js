@@ -1,9 +1,10 @@
 // A key presses or enters whatever carries it in data-key.
 
-const SETTLING_MS = 400;
+const SETTLING_MS = 300;
 
 const choice = document.getElementById("use-keys");
-let arrivedAt = -Infinity;
+// A notice is what a ruling leaves behind, and a key that bounced must not rule on the next question too.
+let arrivedAt = document.getElementById("notice")?.textContent ? 0 : -Infinity;
 
 // A question that has appeared by itself must not take a key that was meant for something else.
 document.addEventListener("arrived", () => (arrivedAt = performance.now()));

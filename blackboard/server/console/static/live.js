@@ -5,18 +5,29 @@ import { request } from "./request.js";
 
 const WAIT_SECONDS = 25;
 const SLACK_SECONDS = 10;
-const LONGEST_PAUSE_MS = 1000;
+const NOTICE_MS = 3000;
+const RESTLESS_AFTER = 40;
+const RESTLESS_PAUSE_MS = 1000;
 
 const page = document.body.dataset;
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const next = (name) => new Promise((resolve) => document.addEventListener(name, resolve, { once: true }));
 let asking = new AbortController();
 let drawings = 0;
+let noticeTimer;
 
-export async function redraw() {
+export function announce(text) {
+  const notice = Object.assign(document.getElementById("notice"), { textContent: text, hidden: !text });
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => (notice.hidden = true), NOTICE_MS + 30 * text.length);
+}
+
+// A page that is only following leaves the notice that a form has set for the page that it leads to.
+export async function redraw(why = "following") {
   const drawing = ++drawings;
-  const response = await request(page.address, { signal: AbortSignal.timeout(SLACK_SECONDS * 3000) });
+  const response = await request(page.address, { why, signal: AbortSignal.timeout(SLACK_SECONDS * 3000) });
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (why !== "following") announce(fresh.getElementById("notice").textContent);
   if (drawing !== drawings) return;
   const address = page.address;
   morph(document.getElementById("app"), fresh.getElementById("app"));
@@ -51,6 +62,7 @@ export async function follow() {
   // A browser has six connections for a host, so a tab that nobody sees gives its own back.
   document.addEventListener("visibilitychange", () => document.hidden && asking.abort());
   addEventListener("offline", () => asking.abort(new Error("offline")));
+  announce(document.getElementById("notice").textContent);
   let failures = 0;
   let rush = 0;
   for (;;) {
@@ -58,12 +70,12 @@ export async function follow() {
     const began = performance.now();
     try {
       const stale = failures > 0 || (await changed());
-      // On a board that never rests, each drawing follows the last a little later.
-      rush = performance.now() - began < 20 ? Math.min(rush + 25, LONGEST_PAUSE_MS) : 0;
+      rush = performance.now() - began < 150 ? rush + 1 : 0;
       if (stale) await redraw();
       failures = 0;
       tell("");
-      await pause(rush);
+      // On a board that never rests, drawing without a break would only take the server's time.
+      if (rush > RESTLESS_AFTER) await pause(RESTLESS_PAUSE_MS);
     } catch (error) {
       if (error.name === "AbortError") continue;
       // One failure alone is what leaving the page, or a restored board, looks like.

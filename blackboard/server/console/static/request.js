@@ -7,8 +7,8 @@ export class Refusal extends Error {
   }
 }
 
-export async function request(url, options = {}) {
-  const response = await fetch(url, { ...options, headers: { "Console-Script": "1" } });
+export async function request(url, { why = "acting", ...options } = {}) {
+  const response = await fetch(url, { ...options, headers: { "Console-Script": why } });
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
   throw new Refusal(response.status, problem.detail ?? `The server answered ${response.status}.`);
