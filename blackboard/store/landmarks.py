@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple, get_args
 
 from blackboard.store.base import Store
-from blackboard.store.records import Address
+from blackboard.store.records import Address, KeyRange
 
 Type = Literal["session.opened", "task.submitted", "message.sent", "model.called"]
 
@@ -39,12 +39,14 @@ async def latest(
 
 
 async def lives(store: Store, addresses: Collection[Address]) -> list[list[tuple[str, float]]]:
-    """For each key, the type and time of its first hundred versions."""
-    found: dict[Address, list[tuple[int, str, float]]] = {}
-    for space, key, version, type, time in await store.fetch_each(
-        "SELECT space, key, version, type, time FROM events "
-        "WHERE space = ? AND key = ? AND version > 0 AND version <= 100",
-        addresses,
+    """For each key, the type and time of its versions."""
+    sources = [store.revisions_under(space, KeyRange(key, key + "\x01")) for space, key in addresses]
+    if not sources:
+        return []
+    found: dict[Address, list[tuple[str, float]]] = {}
+    for space, key, type, time in await store.fetch_each(
+        f"SELECT space, key, type, time FROM events WHERE revision IN ({sources[0][0]}) ORDER BY revision",
+        [parameters for _, parameters in sources],
     ):
-        found.setdefault((space, key), []).append((version, type, time))
-    return [[(type, time) for _, type, time in sorted(life)] for life in found.values()]
+        found.setdefault((space, key), []).append((type, time))
+    return list(found.values())

@@ -35,6 +35,7 @@ async def _room(visit: Visit, own: str) -> tuple[Any, list[Any]]:
     # Someone else may have made a space of the name that the session's own would have.
     if not visit.field("space") and (space is None or space.owner != visit.caller.actor):
         space = await visit.do("spaces.create", {"name": name})
+        visit.caller = await visit.node.gate.readmit(visit.caller, visit.node.board)
     return space, (await visit.do("plugins.available", space=name, wait=_WORKERS_SECONDS)).agents
 
 

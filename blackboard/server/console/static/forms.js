@@ -31,6 +31,7 @@ async function send(form, button) {
     const response = await request(form.getAttribute("action"), { method: "POST", body });
     if (response.headers.has("Location")) return await go(response.headers.get("Location"), form);
     await fill(document.getElementById(form.dataset.into), response);
+    await redraw();
   } catch (error) {
     complain(form, explain(error));
     for (const field of form.querySelectorAll("[data-send]")) field.value = "";
