@@ -5,6 +5,7 @@ import re
 
 import pytest
 from support.api import Team
+from support.tasks import step, submit
 
 from blackboard.cli.inbox_text import escalation_text
 
@@ -68,6 +69,15 @@ async def test_a_private_note_reaches_its_person_and_their_agent_alone(team):
             seen.append(reply.json)
         assert "zorkmids" not in json.dumps(seen)
     assert (await team.outsider.call("POST", "S/memory/search", {"query": SECRET})).status in (403, 404)
+
+
+async def test_a_tasks_items_are_found_for_that_task_alone(team):
+    first, second = [await submit(team.ana, step("a")) for _ in range(2)]
+    await remember(team.ana, "The supplier quoted 12", "task", task=first)
+    assert await found(team.bo, "supplier", task=first) == ["The supplier quoted 12"]
+    assert await found(team.bo, "supplier", task=second) == await found(team.bo, "supplier") == []
+    lost = await team.ana.call("POST", "S/memory", {"text": "x", "tier": "task", "task": "nope"})
+    assert lost.refusal == (404, "no_such_task")
 
 
 async def test_other_peoples_items_neither_crowd_out_nor_move_ones_own(team):
