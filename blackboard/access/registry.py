@@ -10,11 +10,10 @@ from blackboard.access.installed import all_own_agents, installed_for
 from blackboard.access.names import Name
 from blackboard.access.spaces import require_space
 from blackboard.access.tokens import Grant, find_token, tokens_for_space
-from blackboard.board import Caller, Transaction, View
+from blackboard.board import Caller, Row, Transaction, View
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.store import KeyRange
 
 REGISTRY = "_registry/"
 
@@ -105,9 +104,9 @@ async def join(tx: Transaction, space: str, profile: Profile) -> None:
         )
     # A risk outlasts the tool that declared it, so that leaving and joining again sheds no approval.
     for tool in profile.tools:
-        row = f"risk/{space}/{tool.name}/{caller.actor}/{caller.principal}"
         if tool.risk:
-            tx.set_row(row, tool.risk)
+            row = f"risk/{space}/{tool.name}"
+            tx.set_row(row, _risks_in(await tx.row(row)) | {f"{caller.actor}/{caller.principal}": tool.risk})
 
 
 async def leave(tx: Transaction, space: str, agent: str, person: str) -> None:
@@ -118,16 +117,18 @@ async def leave(tx: Transaction, space: str, agent: str, person: str) -> None:
 async def forget_agent(tx: Transaction, space: str, agent: str, person: str) -> None:
     """Its person has removed it, and with it whatever it declared."""
     await leave(tx, space, agent, person)
-    for key in [row.key async for row in tx.rows(f"risk/{space}/")]:
-        if key.endswith(f"/{agent}/{person}"):
-            tx.drop_row(key)
+    for row in [row async for row in tx.rows(f"risk/{space}/")]:
+        if (risks := _risks_in(row)).pop(f"{agent}/{person}", None):
+            tx.set_row(row.key, risks)
+
+
+def _risks_in(row: Row | None) -> dict[str, Risk]:
+    return msgspec.json.decode(row.value, type=dict[str, Risk]) if row else {}
 
 
 async def declared_risk(view: View, space: str, tool: str) -> Risk | None:
     """What any agent in the space has declared of a tool of this name."""
-    rows = await view.scan_rows(KeyRange.under(f"risk/{space}/{tool}/"), 1)
-    risk: Risk | None = msgspec.json.decode(rows[0].value) if rows else None
-    return risk
+    return next(iter(_risks_in(await view.row(f"risk/{space}/{tool}")).values()), None)
 
 
 async def agents_in(view: View, space: str) -> list[Listed]:

@@ -1,13 +1,15 @@
 """The base class of agents."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct
 
 from blackboard.agents.job import Job
-from blackboard.client import Entry, Evidence
+from blackboard.agents.tools import Tool, tools_of, use
+from blackboard.client import Entry, Evidence, Message, Problem, Step
 
 Work = dict[str, Any]
 """An item of ``GET /v1/work``, with at least ``kind``, ``space`` and ``id``."""
@@ -79,6 +81,8 @@ class Agent:
     """Seconds for one job. The default ends inside a question's default deadline."""
     concurrency: int = 8
     """Jobs at once for one person and space. Events are handled one at a time."""
+    lease: float = 30
+    """Seconds after which a step goes to another agent, should this one die. It is renewed meanwhile."""
 
     def __init__(self, settings: Mapping[str, Any] | None = None) -> None:
         self.settings: dict[str, Any] = {"model": None, **self.defaults, **(settings or {})}
@@ -100,6 +104,67 @@ class Agent:
 
     async def react(self, event: Entry, job: Job) -> None:
         """Act on a change under ``watches`` that someone else made."""
+
+    async def perform(self, step: Step, job: Job) -> object:
+        """Do a step of a task and return its result. The default calls the tool named as its capability."""
+        return await self.use(step.capability, step.input or {}, job)
+
+    async def receive(self, message: Message, job: Job) -> object:
+        """Act on a message. What it returns is the reply, if one is wanted. The default serves tool calls."""
+        if message.type == "tool_call" and isinstance(message.payload, dict):
+            return await self.use(str(message.payload.get("tool")), message.payload.get("arguments", {}), job)
+        if message.wants_reply:
+            raise Problem(
+                422, "not_understood", f"{self.name} takes only tool calls, as {{tool, arguments}}."
+            )
+        return None
+
+    async def able(self, job: Job) -> bool:
+        """While this is false, the agent is given no steps by its capabilities. It is asked now and then."""
+        return True
+
+    @property
+    def role(self) -> str:
+        """What the registry says of it."""
+        return (type(self).__doc__ or "").strip().partition("\n")[0]
+
+    @cached_property
+    def tools(self) -> dict[str, Tool]:
+        return tools_of(type(self))
+
+    async def use(self, name: str, arguments: object, job: Job) -> Any:
+        """Call a tool with its arguments checked, its time limited and any risk approved."""
+        if name not in self.tools:
+            raise Problem(
+                404,
+                "no_such_tool",
+                f"{self.name} has no tool {name}. It has: {', '.join(self.tools) or 'none'}.",
+            )
+        return await use(self, self.tools[name], arguments, job)
+
+    @property
+    def takes_steps(self) -> bool:
+        return bool(self.tools) or type(self).perform is not Agent.perform
+
+    async def on_message(self, work: Work, job: Job) -> None:
+        message = msgspec.convert(work, Message)
+        if message.quota.wait:
+            await job.board.mark(message, "accepted")
+        try:
+            result = await self.receive(await job.board.unpack(message), job)
+        except Problem as problem:
+            if problem.status >= 500 or problem.status == 429:
+                raise
+            await self._close(message, job, error=problem.detail[:4000])
+        else:
+            await self._close(message, job, payload=result)
+
+    async def _close(self, message: Message, job: Job, **reply: object) -> None:
+        try:
+            await (job.board.reply(message, **reply) if message.wants_reply else job.board.mark(message))
+        except Problem as problem:
+            if problem.code != "message_closed":
+                raise
 
     def handles(self, kind: str) -> bool:
         return hasattr(self, f"on_{kind}")
@@ -128,6 +193,8 @@ class Agent:
 
     async def give_up(self, work: Work, reason: str, job: Job) -> None:
         """Called when the retries are spent. A panel is told, so that it does not wait for its deadline."""
+        if work["kind"] == "message":
+            await self._close(msgspec.convert(work, Message), job, error=reason[:4000])
         if work["kind"] != "question":
             return
         if any(said["agent"] == work["seat"] for said in work.get("opinions", ())):

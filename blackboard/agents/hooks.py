@@ -13,6 +13,7 @@ import pluggy
 
 from blackboard.access.hosting import Manifest
 from blackboard.agents.agent import Agent
+from blackboard.agents.tools import tools_of
 from blackboard.errors import Problem
 
 GROUP = "blackboard"
@@ -68,12 +69,16 @@ def manifest_of(agent: type[Agent]) -> Manifest:
     if not (isinstance(agent, type) and issubclass(agent, Agent)):
         raise BadAgent(f"blackboard_agents must return subclasses of Agent, and gave {agent!r}.")
     handlers = [name for name in dir(agent) if name.startswith("on_")]
-    for name in ("answer", "react", "give_up", *handlers):
+    for name in ("answer", "react", "perform", "receive", "able", "give_up", *handlers):
         if not inspect.iscoroutinefunction(getattr(agent, name)):
             raise BadAgent(f"{agent.__name__}.{name} must be written `async def`.")
     kinds = {name.removeprefix("on_") for name in handlers}
     if agent.answer is Agent.answer and agent.on_question is Agent.on_question:
         kinds.remove("question")
+    if not tools_of(agent) and agent.receive is Agent.receive and agent.on_message is Agent.on_message:
+        kinds.remove("message")
+    if tools_of(agent) or agent.perform is not Agent.perform:
+        kinds.add("step")
     said = {
         "name": getattr(agent, "name", None),
         "description": (agent.__doc__ or "").strip().partition("\n")[0],

@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from blackboard.client import AsyncClient, Problem
+from blackboard.client import AsyncClient, Problem, Step
 
 if TYPE_CHECKING:
     from blackboard.models import Embedder, Model, Reply
@@ -30,6 +30,12 @@ class Job:
         """The model that the asker named, else the agent's ``model`` setting, else None."""
         self.task = task
         """The task or session that its model calls are counted against."""
+        self.step: Step | None = None
+        """The step that it holds, if that is the work."""
+        self.made: list[dict[str, Any]] = []
+        """The calls of tools in this job, each with its ``tool``, ``arguments`` and ``result``."""
+        self.made_before: list[dict[str, Any]] = []
+        """Those made before the step was put down to wait for a person."""
         self._configured = model
         self._tokens = 0
 

@@ -13,8 +13,9 @@ from blackboard.access.hosting import Assignment
 from blackboard.agents.agent import Agent, Work
 from blackboard.agents.hooks import describe
 from blackboard.agents.job import Job
-from blackboard.client import AsyncClient, Entry, Problem
-from blackboard.client.asynchronous import POLL_SECONDS
+from blackboard.agents.stepping import Stepper
+from blackboard.client import AsyncClient, Entry, Problem, Step
+from blackboard.client.polling import POLL_SECONDS
 from blackboard.client.transport import pauses
 
 log = logging.getLogger(__name__)
@@ -64,12 +65,20 @@ class Runner:
         self._slots = asyncio.Semaphore(agent.concurrency)
         self._running: dict[str, tuple[Work, asyncio.Task[None]]] = {}
         self._finished: dict[str, _Finished] = {}
+        once = partial(self._attempt, attempts=1)
+        self._steppers = [
+            Stepper(agent, self._client.using(space=space), partial(self._step_job, space), once)
+            for space in assignment.spaces
+            if agent.takes_steps
+        ]
 
     async def run(self) -> None:
         """Work until cancelled. Raises ``Problem`` once the token is refused."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._persist(partial(self._find_work, tasks)))
+                for stepper in self._steppers:
+                    tasks.create_task(self._persist(partial(stepper.run, tasks)))
                 if self._agent.watches and self._assignment.watch_from is not None:
                     for space in self._assignment.spaces:
                         tasks.create_task(self._persist(partial(self._follow, space)))
@@ -99,11 +108,11 @@ class Runner:
             items = {
                 f"{work['kind']} {work.get('id', '')} in {work['space']}": work
                 for work in listed.work
-                if self._agent.handles(work["kind"])
+                if self._agent.handles(work["kind"]) and not (self._steppers and work["kind"] == "step")
             }
             self._finished = {label: last for label, last in self._finished.items() if label in items}
             waits = [self._start(label, work, asked, tasks) for label, work in items.items()]
-            self.idle = not items and not self._running
+            self.idle = not (items or self._running or any(stepper.holding for stepper in self._steppers))
             cursor, wait = listed.cursor, min([POLL_SECONDS, *waits])
             # With every slot taken there is no use in asking for more.
             while len(self._running) >= self._agent.concurrency:
@@ -130,7 +139,7 @@ class Runner:
         context = work.get("context")
         asked_model = context.get("model") if isinstance(context, dict) else None
         task = work.get("task") or work.get("session") or work.get("id")
-        job = partial(self._job, work["space"], work.get("trace_id"), asked_model, task)
+        job = partial(self._job, work["space"], work.get("trace_id"), asked_model, task, work.get("cause"))
         try:
             async with self._slots:
                 if reason := await self._attempt(label, lambda: self._agent.handle(work, job())):
@@ -141,24 +150,45 @@ class Runner:
             del self._running[label]
             self._finished[label] = _Finished(work, time.monotonic(), rest)
 
-    def _job(self, space: str, trace_id: str | None, asked_model: object = None, task: object = None) -> Job:
+    def _job(
+        self,
+        space: str,
+        trace_id: str | None,
+        asked_model: object = None,
+        task: object = None,
+        cause: str | None = None,
+    ) -> Job:
+        """Each write of the job names its ``cause``, from which the server works out hops and chain."""
         may_choose = isinstance(asked_model, str) and not self._assignment.personal
         return Job(
-            self._client.using(space=space, trace_id=trace_id),
+            self._client.using(
+                space=space, trace_id=trace_id, headers={"Blackboard-Cause": cause} if cause else None
+            ),
             self._assignment.person,
             model=self._agent.settings["model"],
             asked_model=str(asked_model) if may_choose else None,
             task=task if isinstance(task, str) else None,
         )
 
-    async def _attempt(self, label: str, act: Callable[[], Awaitable[None]]) -> str | None:
+    def _step_job(self, space: str, step: Step | None) -> Job:
+        if step is None:
+            return self._job(space, None)
+        job = self._job(space, step.trace_id, None, step.task, step.cause)
+        job.step, self.idle = step, False
+        if step.call and isinstance(step.call.memo, list):
+            job.made_before = step.call.memo
+        return job
+
+    async def _attempt(
+        self, label: str, act: Callable[[], Awaitable[None]], attempts: int = ATTEMPTS
+    ) -> str | None:
         """Run the agent's code, with retries. If it fails in the end, returns a reason fit for the space."""
         job = f"{self._assignment.name} for {self._assignment.person}: {label}"
         reason = detail = "it crashed or froze its worker process each time."
         lost = self._observer.began(job)
         delays = pauses(1, 4)
         try:
-            for attempt in range(lost + 1, ATTEMPTS + 1):
+            for attempt in range(lost + 1, attempts + 1):
                 try:
                     async with asyncio.timeout(self._agent.time_limit) as limit:
                         await act()
@@ -174,7 +204,9 @@ class Runner:
                         # Any other message may hold a key or a path, so it is for whoever runs the agent.
                         reason = f"it raised {type(error).__name__}. Whoever runs it has the details."
                     log.warning("%s failed: %s", job, detail, exc_info=not isinstance(error, Problem))
-                if attempt < ATTEMPTS:
+                    if isinstance(error, Problem) and error.code == "loop_detected":
+                        break
+                if attempt < attempts:
                     await asyncio.sleep(next(delays))
         finally:
             self._observer.ended(job)
@@ -213,4 +245,4 @@ class Runner:
             raise
 
     async def _react(self, event: Entry) -> None:
-        await self._agent.react(event, self._job(event.space, event.trace_id))
+        await self._agent.react(event, self._job(event.space, event.trace_id, cause=event.cause))

@@ -26,6 +26,7 @@ class Ending(Struct):
     how: Literal["acked", "released", "expired"]
     result: Raw = Raw(b"null")
     error: str | None = None
+    final: bool = False
 
 
 def grant(tx: Transaction, kind: str, space: str, key: str, seconds: float) -> Lease:

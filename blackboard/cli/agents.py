@@ -2,6 +2,7 @@
 
 import click
 
+from blackboard.cli.own_agents import add_command, list_command, remove_command, share_command
 from blackboard.cli.running_agents import exec_command, run_command
 
 
@@ -10,5 +11,5 @@ def agents_command() -> None:
     """Run and manage agents."""
 
 
-agents_command.add_command(run_command)
-agents_command.add_command(exec_command)
+for command in (add_command, list_command, share_command, remove_command, run_command, exec_command):
+    agents_command.add_command(command)

@@ -26,6 +26,7 @@ from blackboard.agents.personal import (
 )
 from blackboard.agents.runner import Observer, Runner
 from blackboard.cli.options import read_assignments, say, set_option, with_client
+from blackboard.cli.tokens import capability_option, read_capabilities
 from blackboard.client import AsyncClient, Problem
 from blackboard.settings import read_settings
 
@@ -147,6 +148,7 @@ class _Printing(Observer):
 @click.argument("command", nargs=-1, required=True)
 @click.option("--name", help="With a person's token: the agent to make a token for.")
 @click.option("--space", "spaces", multiple=True, help="With --name: its spaces.  [default: all of yours]")
+@capability_option
 @click.option("--kind", "kinds", multiple=True, help="Start it only for this kind of work, such as question.")
 @click.option(
     "--time-limit",
@@ -164,6 +166,7 @@ async def exec_command(
     command: tuple[str, ...],
     name: str | None,
     spaces: tuple[str, ...],
+    capabilities: tuple[str, ...],
     kinds: tuple[str, ...],
     time_limit: float,
     jobs: int,
@@ -172,12 +175,15 @@ async def exec_command(
 
     The work is one line of JSON on its standard input. BLACKBOARD_URL, BLACKBOARD_SPACE and the agent's own
     BLACKBOARD_TOKEN are set. It answers a question by printing an opinion as JSON, or through the API.
+    What it prints for a step or a message is the result or the reply.
     """
     if shutil.which(command[0]) is None:
         raise Problem(404, "no_such_command", f"There is no command {command[0]} that can be run.")
     me = await identify(client)
-    if me.is_agent and (spaces or name not in (None, me.actor)):
-        raise click.UsageError(f"This token is {me.actor}'s. --name and --space need a person's token.")
+    if me.is_agent and (spaces or capabilities or name not in (None, me.actor)):
+        raise click.UsageError(
+            f"This token is {me.actor}'s. --name, --space and --capability need a person's token."
+        )
     if not (me.is_agent or name):
         raise click.UsageError("Name the agent with --name, or use its token. The command never gets yours.")
 
@@ -185,7 +191,7 @@ async def exec_command(
         async with AsyncExitStack() as stack:
             token = Token("given", client.token)
             if name and not me.is_agent:
-                token = await issue_token(client, name, spaces or me.spaces, {})
+                token = await issue_token(client, name, spaces or me.spaces, read_capabilities(capabilities))
                 stack.push_async_callback(revoke_token, client, token.id)
             assignment = await assignment_for(client, token, command[0])
             agent = CommandAgent(command, token.token, kinds)

@@ -2,8 +2,7 @@
 
 import asyncio
 import inspect
-import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -11,7 +10,10 @@ from msgspec.structs import asdict
 
 from blackboard.client.files import Files
 from blackboard.client.holding import Held, holding
+from blackboard.client.messages import Messages
+from blackboard.client.polling import POLL_SECONDS, polls
 from blackboard.client.shapes import Entry, Events, Evidence, Guard, Listing, Tuple, Write, Written, if_match
+from blackboard.client.tasks import Tasks
 from blackboard.client.transport import TRY_AGAIN, pauses, segment
 from blackboard.client.values import decode, encode
 from blackboard.errors import Problem
@@ -19,20 +21,8 @@ from blackboard.errors import Problem
 Json = dict[str, Any]
 Fields = Mapping[str, object]
 
-POLL_SECONDS = 25.0
-"""One long-poll's wait: short enough for the idle limits of proxies."""
 
-
-def _polls(wait: float | None) -> Iterable[float]:
-    """Cut a wait of any length, or an endless one, into long-polls. There is always one."""
-    end = time.monotonic() + (float("inf") if wait is None else wait)
-    while True:
-        yield round(min(max(end - time.monotonic(), 0), POLL_SECONDS), 3)
-        if time.monotonic() >= end - 0.002:
-            return
-
-
-class AsyncClient(Files):
+class AsyncClient(Tasks, Messages, Files):
     # Entries
 
     async def get(self, key: str, *, version: int | None = None) -> Entry:
@@ -161,7 +151,7 @@ class AsyncClient(Files):
             yield held
 
     async def _await_tuple(self, how: str, body: Json, wait: float | None) -> Tuple | None:
-        for seconds in _polls(wait):
+        for seconds in polls(wait):
             if found := await self.request(
                 "POST", self.path("tuples", how), body | {"wait": seconds}, shape=Tuple
             ):
@@ -177,7 +167,7 @@ class AsyncClient(Files):
 
     async def question(self, id: str, *, wait: float | None = 0) -> Json:
         """The question as it stands, after waiting up to ``wait`` seconds for it to close."""
-        for seconds in _polls(wait):
+        for seconds in polls(wait):
             found = await self.request(
                 "GET", self.path("questions", id), params={"wait": seconds}, shape=Json
             )

@@ -11,7 +11,7 @@ import functools
 import sys
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from msgspec import UNSET
@@ -20,6 +20,7 @@ from blackboard.client.asynchronous import AsyncClient, Fields
 from blackboard.client.caller import Headers, Params
 from blackboard.client.holding import Held
 from blackboard.client.shapes import Written
+from blackboard.client.tasks import Step
 
 if sys.platform == "win32":
     from asyncio import new_event_loop
@@ -140,19 +141,20 @@ class Client:
     def take(
         self, template: Fields, *, where: Fields | None = None, wait: float | None = None, lease: float = 30
     ) -> AbstractContextManager[Held]:
-        taking = self._client.take(template, where=where, wait=wait, lease=lease)
+        return self._hold(self._client.take(template, where=where, wait=wait, lease=lease))
 
-        @contextmanager
-        def block() -> Iterator[Held]:
-            held = self._run(taking.__aenter__())
-            try:
-                yield held
-            except BaseException as error:
-                self._run(taking.__aexit__(type(error), error, error.__traceback__))
-                raise
-            self._run(taking.__aexit__(None, None, None))
+    def take_step(self, *, wait: float | None = None, lease: float = 30) -> AbstractContextManager[Step]:
+        return self._hold(self._client.take_step(wait=wait, lease=lease))
 
-        return block()
+    @contextmanager
+    def _hold(self, taking: AbstractAsyncContextManager[T]) -> Iterator[T]:
+        held = self._run(taking.__aenter__())
+        try:
+            yield held
+        except BaseException as error:
+            self._run(taking.__aexit__(type(error), error, error.__traceback__))
+            raise
+        self._run(taking.__aexit__(None, None, None))
 
     get = _call(AsyncClient.get)
     find = _call(AsyncClient.find)
@@ -175,3 +177,16 @@ class Client:
     question = _call(AsyncClient.question)
     opine = _call(AsyncClient.opine)
     work = _call(AsyncClient.work)
+    submit = _call(AsyncClient.submit)
+    task = _call(AsyncClient.task)
+    cancel_task = _call(AsyncClient.cancel_task)
+    retry_task = _call(AsyncClient.retry_task)
+    next_step = _call(AsyncClient.next_step)
+    results = _call(AsyncClient.results)
+    send = _call(AsyncClient.send)
+    call = _call(AsyncClient.call)
+    reply = _call(AsyncClient.reply)
+    message = _call(AsyncClient.message)
+    messages = _call(AsyncClient.messages)
+    mark = _call(AsyncClient.mark)
+    unpack = _call(AsyncClient.unpack)

@@ -19,6 +19,13 @@ class Held(Tuple, kw_only=True):
     """True once the server has refused a renewal: someone else may hold the work now."""
 
 
+def _failure(error: BaseException) -> dict[str, object]:
+    if isinstance(error, Problem):
+        return {"error": error.detail[:1000], "final": error.extra.get("final", False)}
+    # Being interrupted is no fault of the work.
+    return {"error": f"{type(error).__name__}: {error}"[:1000]} if isinstance(error, Exception) else {}
+
+
 @asynccontextmanager
 async def holding(client: Caller, held: Held, seconds: float) -> AsyncIterator[Held]:
     """Renew the lease during the block, and ack it after. An exception releases it instead."""
@@ -35,13 +42,11 @@ async def holding(client: Caller, held: Held, seconds: float) -> AsyncIterator[H
     renewing = asyncio.create_task(renew())
     try:
         yield held
-    except BaseException as error:
-        # Being interrupted is no fault of the work. If the release fails, the lease runs out by itself.
-        failure = {"error": f"{type(error).__name__}: {error}"[:1000]} if isinstance(error, Exception) else {}
-        with suppress(Problem, TimeoutError):
-            await asyncio.wait_for(client.request("POST", f"{path}/release", failure), 2)
-        raise
-    else:
         await client.request("POST", f"{path}/ack", {} if held.result is None else {"result": held.result})
+    except BaseException as error:
+        # If the release fails, the lease runs out by itself.
+        with suppress(Problem, TimeoutError):
+            await asyncio.wait_for(client.request("POST", f"{path}/release", _failure(error)), 2)
+        raise
     finally:
         renewing.cancel()

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from typing import Any, Literal, TypeVar
+from urllib.parse import quote
 
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 
@@ -55,6 +56,11 @@ class Entry(Valued, kw_only=True):
     expires_at: datetime | None = None
     hops: int = 0
     chain: tuple[str, ...] = ()
+
+    @property
+    def cause(self) -> str:
+        """For the header Blackboard-Cause of a write that answers this one."""
+        return quote(f"{self.space}/{self.version}/{self.key}")
 
     def cite(self, quote: str | None = None) -> Evidence:
         return Evidence(self.key, self.version, quote)

@@ -124,8 +124,8 @@ async def ask_what_now(flow: Flow, step: Step) -> None:
         flow,
         step,
         "degraded",
-        text=f"What should happen to {_named(flow, step)}, which keeps failing?",
-        reason=f"It is degraded after {step.attempts} attempts. The last: {step.reason}",
+        text=f"What should happen to {_named(flow, step)}, which has failed?",
+        reason=f"It is degraded, and is not tried again by itself. Attempt {step.attempts}: {step.reason}",
         shown={"input": await value_at(flow.tx, flow.space, step.input)},
         options=["retry", "skip", "fail"],
     )

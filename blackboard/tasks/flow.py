@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 import msgspec
 from msgspec.structs import replace
 
+from blackboard.access.installed import Installed, all_installed
 from blackboard.arbiter import Rules
 from blackboard.arbiter.task_rules import CapabilityRule
 from blackboard.board import Details, Event, Reference, Transaction, View, leases
@@ -38,6 +39,12 @@ class Flow:
         self.space = task.space
         self.progress = progress
         self._moved = False
+        self._installed: dict[str, Installed] | None = None
+
+    async def installed(self) -> dict[str, Installed]:
+        if self._installed is None:
+            self._installed = await all_installed(self.tx)
+        return self._installed
 
     async def step(self, id: str) -> Step:
         if step := await self.tx.load(self.space, self.task.step_key(id), Step):

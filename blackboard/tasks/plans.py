@@ -70,6 +70,8 @@ class StepPlan(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=T
     """A person accepts or returns its result before the steps that need it start."""
     assignee: Name | None = None
     """The one agent that may take it."""
+    sensitive: bool = False
+    """Keep the work of this space away from models that are not local."""
     timeout: Deadline | None = None
     """Seconds for one attempt, however often its lease is renewed."""
 

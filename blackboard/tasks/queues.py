@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from blackboard.access.installed import all_installed, summon
+from blackboard.access.installed import Installed, all_installed, summon
 from blackboard.access.people import find_agent
 from blackboard.access.registry import capabilities_of
 from blackboard.board import Caller, Row, Transaction, View
 from blackboard.store import KeyRange
-from blackboard.tasks.records import Holder, Step, Task
+from blackboard.tasks.flow import Flow
+from blackboard.tasks.records import Holder, Step
 
 _FIRST_CALL_SECONDS = 1
 _LAST_CALL_SECONDS = 30
@@ -58,7 +59,8 @@ async def taker_for(view: View, caller: Caller, space: str) -> Taker:
     return Taker(space, holder, queues | {_own_queue(space, holder): 1})
 
 
-async def enqueue(tx: Transaction, task: Task, step: Step, only: Holder | None) -> None:
+async def enqueue(flow: Flow, step: Step, only: Holder | None) -> None:
+    tx, task = flow.tx, flow.task
     if only:
         queues = [_own_queue(task.space, only)]
     else:
@@ -68,13 +70,13 @@ async def enqueue(tx: Transaction, task: Task, step: Step, only: Holder | None) 
     for row in step.queued:
         tx.set_row(row, task.step_key(step.id).encode())
     if await tx.row(f"call-up/{queues[-1]}") is None:
-        await call_up(tx, queues[-1], _FIRST_CALL_SECONDS)
+        await _call_up(tx, await flow.installed(), queues[-1], _FIRST_CALL_SECONDS)
 
 
-async def call_up(tx: Transaction, queue: str, again_in: float) -> None:
+async def _call_up(tx: Transaction, installed: dict[str, Installed], queue: str, again_in: float) -> None:
     """Summon the installed agents that can take from a queue."""
     _, space, wanted, person, _ = queue.split("/")
-    for name, agent in (await all_installed(tx)).items():
+    for name, agent in installed.items():
         if wanted == f"={name}" or wanted in agent.manifest.capabilities:
             await summon(tx, name, person, space)
     tx.set_row(f"call-up/{queue}", again_in, due=tx.now + again_in)
@@ -82,7 +84,7 @@ async def call_up(tx: Transaction, queue: str, again_in: float) -> None:
 
 async def call_up_again(tx: Transaction, queue: str, waited: float) -> None:
     if await tx.scan_rows(KeyRange.under(queue), 1):
-        await call_up(tx, queue, min(2 * waited, _LAST_CALL_SECONDS))
+        await _call_up(tx, await all_installed(tx), queue, min(2 * waited, _LAST_CALL_SECONDS))
 
 
 async def waiting_for(view: View, taker: Taker, limit: int) -> Sequence[str]:

@@ -30,6 +30,7 @@ class Task(Struct, kw_only=True):
     agent: str | None = None
     """The agent that was given the goal, which is told how it ends."""
     chain: tuple[str, ...]
+    sensitive: bool = False
     depth: int = 0
     """How many tasks above this one each had a step that submitted the next."""
     trace_id: str

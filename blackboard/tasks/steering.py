@@ -35,6 +35,7 @@ async def submit(
     *,
     agent: str | None = None,
     review_plan: bool = False,
+    sensitive: bool = False,
 ) -> Task:
     """With no steps, the task starts with one that plans the others."""
     caller = tx.origin.caller
@@ -47,6 +48,7 @@ async def submit(
         owner=caller.principal,
         submitted_by=caller.actor,
         agent=agent,
+        sensitive=sensitive,
         chain=tx.origin.chain or tuple(dict.fromkeys((caller.principal, caller.actor))),
         depth=await _depth(tx),
         trace_id=tx.origin.trace_id,

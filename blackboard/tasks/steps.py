@@ -72,7 +72,7 @@ async def start(flow: Flow, step: Step) -> None:
         if step.capability is None:
             await panels.put_to_panel(flow, step)
         else:
-            await queues.enqueue(flow.tx, flow.task, step, await _only_taker(flow, step))
+            await queues.enqueue(flow, step, await _only_taker(flow, step))
     except Problem as problem:
         # Someone that the plan names has gone. That must not undo the step that has just finished.
         flow.tx.roll_back(savepoint)
@@ -168,6 +168,13 @@ async def fail_attempt(
         seconds = min(settings.retry_seconds * 2 ** min(step.attempts - 1, 30), _LONGEST_PAUSE)
         tx.set_row(flow.task.row("step-timer", step.id), due=tx.now + seconds * random.uniform(1, 1.25))
         await flow.move(step, "delayed")
+
+
+async def give_up(flow: Flow, step: Step, reason: str) -> None:
+    await flow.let_go(step)
+    step.reason = reason
+    step.attempts += 1
+    await _degrade(flow, step)
 
 
 async def _degrade(flow: Flow, step: Step) -> None:

@@ -94,6 +94,8 @@ async def end_lease(tx: Transaction, rulebook: Rulebook, lease: Lease, ending: E
         elif ending.how == "expired":
             # The lease has been the pause.
             await steps.fail_attempt(flow, step, f"The lease of {lease.actor} ran out.", pause=False)
+        elif ending.final:
+            await steps.give_up(flow, step, f"{lease.actor} cannot do it: {ending.error}")
         elif ending.error:
             await steps.fail_attempt(flow, step, f"{lease.actor} failed: {ending.error}")
         else:

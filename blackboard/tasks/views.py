@@ -9,6 +9,7 @@ from blackboard.access.registry import Listed, agents_in
 from blackboard.board import Reference, View
 from blackboard.board.shapes import null
 from blackboard.tasks.flow import progress_of
+from blackboard.tasks.plans import PLAN
 from blackboard.tasks.records import Step, Task, steps_of
 from blackboard.tasks.states import COMPLETED, PENDING, WAITING_DEPENDENCY, Progress, State
 
@@ -75,6 +76,8 @@ def nobody_can(capability: str | None, assignee: str | None, agents: Sequence[Li
         return None if known else f"No agent can do it: {assignee} has no token for this space."
     if any(agent.capabilities.get(capability) for agent in agents):
         return None
+    if capability == PLAN:
+        return "No agent can plan it. Give it `steps`, name an `agent`, or set a model for the planner."
     return f"No agent can do it: none in this space has the capability {capability}."
 
 

@@ -46,12 +46,14 @@ async def ack(call: Call, id: str, body: Ack) -> Ended:
 class Release(Body):
     error: Annotated[str, Meta(max_length=4000)] | None = None
     """Why you could not do it."""
+    final: bool = False
+    """For a step: no retry can help, so it goes straight to its rule or a person."""
 
 
 @feature.operation("POST /v1/leases/{id}/release", "leases.release", action="take")
 async def release(call: Call, id: str, body: Release) -> Ended:
     """Give back what you hold, unfinished."""
-    return await _end(call, id, Ending("released", error=body.error))
+    return await _end(call, id, Ending("released", error=body.error, final=body.final))
 
 
 class Renewal(Body):

@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from blackboard.access import registry
-from blackboard.access.registry import SEEN_EVERY_SECONDS, Listed, Profile
+from blackboard.access.names import Name
+from blackboard.access.registry import SEEN_EVERY_SECONDS, Listed, Profile, Risk
 from blackboard.board import Origin, Transaction
 from blackboard.board.limits import check_value
 from blackboard.server.call import Call
@@ -82,11 +83,32 @@ async def list_agents(call: Call, space: str, capability: str | None = None) -> 
     return Registry(found)
 
 
+class ToolRisk(Struct):
+    risk: Risk | None
+
+
+@feature.operation("GET S/tools/{name}", "registry.tool_risk", who=Who.AGENT)
+async def tool_risk(call: Call, space: str, name: Name) -> ToolRisk:
+    """Tell whether the rules, or any agent here, hold a tool of this name to need a person's approval."""
+    rule = (await call.node.rulebook.in_force(call.board, space)).capabilities.get(name)
+    return ToolRisk((rule and rule.risk) or await registry.declared_risk(call.board, space, name))
+
+
+class Joined(Struct):
+    capabilities: dict[str, float]
+    """Those by which you are now given steps."""
+
+
 @feature.operation("PUT S/registry/me", "registry.join", who=Who.AGENT, action="take")
-async def join(call: Call, space: str, body: Profile) -> None:
+async def join(call: Call, space: str, body: Profile) -> Joined:
     """Declare your role, capabilities, tools and status. Call it again to change them."""
     check_value(msgspec.json.encode(body), call.node.settings)
-    await call.write(lambda tx: registry.join(tx, space, body))
+
+    async def work(tx: Transaction) -> Joined:
+        await registry.join(tx, space, body)
+        return Joined(await registry.capabilities_of(tx, call.caller, space))
+
+    return await call.write(work)
 
 
 @feature.operation("DELETE S/registry/me", "registry.leave", who=Who.AGENT, action="take")

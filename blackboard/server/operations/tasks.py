@@ -33,6 +33,8 @@ class NewTask(Body):
     """The agent that is given the goal: it plans it, and is told how it ends."""
     review_plan: bool = False
     """Show a planner's steps to a person before they start."""
+    sensitive: bool = False
+    """Keep the work of this space away from models that are not local."""
 
 
 class Submitted(Struct):
@@ -65,6 +67,7 @@ async def submit(call: Call, space: str, body: NewTask) -> Submitted:
             body.steps,
             agent=body.agent,
             review_plan=body.review_plan,
+            sensitive=body.sensitive,
         )
         return Submitted(task.id, task.state, task.trace_id, warnings)
 
