@@ -29,6 +29,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     page_bytes: Annotated[int, _about("A page of entries or events ends after this much.")] = 4 * MIB
     cache_bytes: Annotated[int, _about("Memory for recently used entries.")] = 48 * MIB
     max_queued_writes: Annotated[int, _about("Writes waiting for the disk before 503.")] = 10_000
+    max_connections: Annotated[int, _about("Most connections, if the system allows as many files.")] = 20_000
+    max_buffered_bytes: Annotated[int, _about("Memory for large requests and unread answers.")] = 256 * MIB
+    max_read_bytes: Annotated[int, _about("Largest read of many keys, and largest inbox.")] = 32 * MIB
+    max_write_bytes: Annotated[int, _about("Most that one call may create.")] = 64 * MIB
+    client_timeout: Annotated[float, _about("Seconds that a client may pause in sending or reading.")] = 60
     database_timeout: Annotated[float, _about("Seconds to wait for PostgreSQL before 503.")] = 10
     default_wait: Annotated[float, _about("Seconds that a watch waits unless told.")] = 25
     max_wait: Annotated[float, _about("Longest wait of a long-poll, in seconds.")] = 300
@@ -49,6 +54,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     opinion_burst: Annotated[int, _about("Opinions that an agent may give at once on a question.")] = 3
     opinions_per_minute: Annotated[int, _about("Opinions of an agent on a question after that.")] = 6
     space_opinions_per_minute: Annotated[int, _about("Opinions of an agent in a whole space.")] = 120
+    questions_per_minute: Annotated[int, _about("Questions that an agent may ask in a space.")] = 600
     session_seconds: Annotated[float, _about("Deadline of a session that sets none.")] = 86_400
     session_rounds: Annotated[int, _about("Rounds on each question of a session that sets none.")] = 3
     session_tokens: Annotated[int, _about("Model tokens of a session that sets no budget.")] = 5_000_000

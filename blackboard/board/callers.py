@@ -82,6 +82,8 @@ class Origin(Struct):
     """The message, step or change that the caller says it is acting on."""
     hops: int = 0
     chain: tuple[str, ...] = ()
+    size: int = 0
+    """Of the request, if that is large."""
 
     @classmethod
     def of_server(

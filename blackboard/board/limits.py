@@ -61,6 +61,17 @@ def check_value(json: bytes, settings: Settings) -> None:
         raise too_deep(settings)
 
 
+def check_size(json: bytes, what: str, settings: Settings) -> None:
+    """Hold an entry that the server makes out of a request to the limit on any other value."""
+    if len(json) > settings.max_value_bytes:
+        raise Problem(
+            413,
+            "value_too_large",
+            f"{what} may be {settings.max_value_bytes} bytes at most (max_value_bytes), and this one is "
+            f"{len(json)}. Write the long parts as entries, and refer to them.",
+        )
+
+
 async def spend(tx: Transaction, counter: str, *, burst: int, per_minute: float, what: str) -> None:
     """Take one from a rate limit that all nodes share and a restart keeps, or refuse with 429.
 

@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Collection, Sequence
 
 from blackboard.board import chain
 from blackboard.board.cache import EntryCache, Tail, size_of
+from blackboard.board.clock import Clock
 from blackboard.board.view import View
 from blackboard.board.watches import Watch, Watches
 from blackboard.errors import Problem
@@ -29,6 +29,7 @@ class Replica(View):
         self.head = head
         self.settings = settings
         self.watches = Watches()
+        self._clock = Clock()
         self.listeners: list[Callable[[Sequence[Event]], None]] = []
         """Told of all durable events, in order, on every node, before any watcher wakes."""
         self._cache = EntryCache(settings.cache_bytes)
@@ -43,7 +44,7 @@ class Replica(View):
 
     @property
     def now(self) -> float:
-        return time.time()
+        return self._clock.now()
 
     # Advancing
 
@@ -126,9 +127,11 @@ class Replica(View):
         return event
 
     async def _fetch(self, addresses: Collection[Address]) -> dict[Address, Event | None]:
+        """What the store says of these keys: of all, unless their values are more than a page."""
         revision, generation = self.head.revision, self._cache.generation
-        found: dict[Address, Event | None] = dict.fromkeys(addresses)
-        for event in await self.store.latest(addresses):
+        events, more = await self.store.latest(addresses, self.settings.page_bytes)
+        found: dict[Address, Event | None] = {} if more else dict.fromkeys(addresses)
+        for event in events:
             found[event.space, event.key] = await self._as_of(revision, event)
         for address, latest in found.items():
             # A change that came meanwhile is in the cache, unless the cache has turned over since.
@@ -152,9 +155,16 @@ class Replica(View):
         revision = self.head.revision
         addresses = [(space, key) for key in keys]
         found, missing = self._cache.sort_out(addresses)
-        if missing:
+        while missing:
             for address, event in (await self._fetch(missing)).items():
                 found[address] = await self._as_of(revision, event)
+                missing.remove(address)
+            if missing and size_of([*filter(None, found.values())]) > (most := self.settings.max_read_bytes):
+                raise Problem(
+                    413,
+                    "read_too_large",
+                    f"One call may read {most} bytes at most (max_read_bytes). Name fewer keys.",
+                )
         return [found[address] for address in addresses]
 
     async def version(self, space: str, key: str, version: int) -> Event | None:

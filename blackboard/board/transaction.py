@@ -38,6 +38,13 @@ def _storable(key: str) -> str:
     return key
 
 
+def _too_much(settings: Settings) -> Problem:
+    most = settings.max_write_bytes
+    return Problem(
+        413, "write_too_large", f"One call may create {most} bytes at most (max_write_bytes). Do it in parts."
+    )
+
+
 class Transaction(View):
     origin: Origin
     """Whose write is being staged."""
@@ -47,6 +54,8 @@ class Transaction(View):
         self.lock = lock
         self.events: list[Event] = []
         self.changed_rows: dict[str, Row | None] = {}
+        self.room = settings.max_write_bytes
+        """Bytes that the write being staged may still create. A short request can ask for many copies."""
         self._cache = cache
         self._head = head
         self._now = now
@@ -70,9 +79,12 @@ class Transaction(View):
     async def expect(self, addresses: Iterable[Address]) -> set[Address]:
         """Fetch keys that are about to be written. Gives the new ones, whose absence is not worth caching."""
         missing = self._cache.lacking(addresses) - self._unwritten
-        for event in await self.lock.latest(missing) if missing else ():
+        events, more = await self.lock.latest(missing, self.settings.page_bytes) if missing else ((), False)
+        for event in events:
             missing.remove((event.space, event.key))
             self._learn((event.space, event.key), event)
+        if more:
+            return set()
         self._unwritten |= missing
         return missing
 
@@ -184,6 +196,10 @@ class Transaction(View):
         origin, previous = self.origin, self.events[-1] if self.events else self._head
         if origin.hops or origin.chain:
             details = msgspec.structs.replace(details or Details(), hops=origin.hops, chain=origin.chain)
+        if value and version == 1:
+            self.room -= len(value)
+            if self.room < 0 and origin.caller.token_id:
+                raise _too_much(self.settings)
         if not self._salts:
             self._salts = chain.salts(len(self.events) + 1)
         salt = self._salts.pop()

@@ -32,7 +32,7 @@ class View(ABC):
 
     @abstractmethod
     async def prefetch(self, addresses: Collection[Address]) -> None:
-        """Fetch many keys in one trip to the store, ahead of reading them one by one."""
+        """Fetch many keys in one trip, up to a page of them, ahead of reading them one by one."""
 
     @abstractmethod
     async def version(self, space: str, key: str, version: int) -> Event | None: ...

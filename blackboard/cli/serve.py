@@ -18,6 +18,7 @@ from blackboard.errors import Problem
 from blackboard.logs import start_logging
 from blackboard.server.node import Node, Options
 from blackboard.server.running import running
+from blackboard.server.traffic import raise_file_limit
 from blackboard.settings import read_settings
 
 if sys.platform == "win32":
@@ -117,4 +118,5 @@ def serve_command(
         admin_token=os.environ.pop("BLACKBOARD_ADMIN_TOKEN", None) or None,
         settings=read_settings(dict(setting.partition("=")[::2] for setting in settings)),
     )
+    raise_file_limit()
     run(_serve(options))

@@ -125,7 +125,8 @@ class Transport:
             except Problem as problem:
                 give_up = give_up or time.monotonic() + retry_for
                 delay = max(next(delays), problem.extra.get("retry_after", 0))
-                if problem.status not in TRY_AGAIN or not self._reached or time.monotonic() + delay > give_up:
+                passing = problem.status in TRY_AGAIN or problem.code == "too_many_at_once"
+                if not passing or not self._reached or time.monotonic() + delay > give_up:
                     raise
             await asyncio.sleep(delay)
 

@@ -1,6 +1,7 @@
 """Keeping the index in step with the log. Corrections, forgetting and rollback are all just events to it."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 
 from blackboard.board import Board, Event
@@ -76,7 +77,8 @@ class Indexer:
         """Index these items again after an erasure changed them in place, and leave no trace of the old."""
         index = await self.current()
         async with self._turn:
-            await index.replace(await asyncio.to_thread(_indexed, await self._board.store.latest(addresses)))
+            events, _ = await self._board.store.latest(addresses, sys.maxsize)
+            await index.replace(await asyncio.to_thread(_indexed, events))
         await index.scrub()
 
     async def close(self) -> None:

@@ -108,6 +108,7 @@ class Call:
         """Answer at the caller's pace. A failure midway breaks the connection, so no part passes for all."""
         request, response = self.http, web.StreamResponse(status=status, headers=headers)
         first = await anext(chunks, b"")
+        self.node.traffic.hold(request, len(first))
         await response.prepare(request)
         try:
             await response.write(first)

@@ -1,6 +1,7 @@
 """HTTP: from a request to an operation, and from its answer or refusal to a response."""
 
 import logging
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from blackboard.server.node import Node, internal_error
 from blackboard.server.observer import traceparent
 from blackboard.server.repeats import Once, Repeated
 from blackboard.server.router import Router, unescape
+from blackboard.server.traffic import LARGE_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,7 @@ async def admitted(node: Node, request: web.BaseRequest, action: str, parameters
     origin = Origin(ANONYMOUS, action, trace_of(request))
     try:
         origin.caller = await node.admit(bearer_token(request))
+        node.traffic.enter(request, origin.caller.actor)
     except Problem as problem:
         node.refusals.record(origin, parameters.get("space"), parameters.get("key", ""), problem)
         node.observer.ended(origin, request, None, problem.status, 0, True)
@@ -57,24 +60,6 @@ async def admitted(node: Node, request: web.BaseRequest, action: str, parameters
     if model := request.headers.get("Blackboard-Model"):
         origin.model = unescape(model)[:_MAX_MODEL_CHARS]
     return origin
-
-
-async def read_body(request: web.BaseRequest, max_bytes: int) -> bytes:
-    if "Content-Encoding" in request.headers and request.headers["Content-Encoding"] != "identity":
-        raise Problem(415, "compressed_body", "Send the body uncompressed.")
-    content = request.content
-    if content.is_eof() and content.total_bytes <= max_bytes:
-        return content.read_nowait()
-    chunks: list[bytes] = []
-    size = 0
-    while (request.content_length or size) <= max_bytes:
-        if not (chunk := await content.readany()):
-            return b"".join(chunks)
-        chunks.append(chunk)
-        size += len(chunk)
-    raise Problem(
-        413, "request_too_large", f"A request may be {max_bytes} bytes at most (max_request_bytes)."
-    )
 
 
 def _query(text: str) -> dict[str, str]:
@@ -104,6 +89,36 @@ class Http:
             self._router.add(method, path, handler)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            response = await self._answer(request)
+            if (
+                type(response) is web.Response
+                and type(response.body) is bytes
+                and len(response.body) > LARGE_BYTES
+            ):
+                return await self._send_large(request, response, len(response.body))
+            return response
+        finally:
+            self._node.traffic.leave(request)
+
+    async def _send_large(self, request: web.BaseRequest, response: web.Response, size: int) -> web.Response:
+        """The answer counts against its caller until it is read. A write's is never withheld."""
+        try:
+            self._node.traffic.hold(request, size, refusable=self._only_reads(request))
+        except Problem as problem:
+            return problem_response(problem)
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            await response.write_eof()
+        return response
+
+    def _only_reads(self, request: web.BaseRequest) -> bool:
+        if request.method == "GET":
+            return True
+        target, _ = self._router.find(request.method, request.raw_path.partition("?")[0])
+        return isinstance(target, Operation) and target.action == "read"
+
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
         path, _, query = request.raw_path.partition("?")
         try:
             target, parameters = self._router.find(request.method, path)
@@ -139,7 +154,7 @@ class Http:
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
                 request.writer.output_size = 0  # So that aiohttp does not think the response has begun.
             if operation.body_type is not None:
-                body = await read_body(request, node.settings.max_request_bytes)
+                body = await node.traffic.body(request, node.settings.max_request_bytes)
                 await call.refresh()
             guard = headers.get("If-Match")
             if guard is not None and "if_match" in operation.parameter_names:

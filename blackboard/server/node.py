@@ -24,6 +24,7 @@ from blackboard.server.observer import Observer
 from blackboard.server.reads import Reads
 from blackboard.server.refusals import Refusals
 from blackboard.server.repeats import Once, Repeated
+from blackboard.server.traffic import LARGE_BYTES, Traffic
 from blackboard.sessions.rulebook import Rulebook
 from blackboard.settings import Settings
 from blackboard.tasks.chains import Chains
@@ -71,6 +72,7 @@ class Node:
         self.board = board
         self.rulebook = rulebook
         self.gate = Gate(board)
+        self.traffic = Traffic(self.settings)
         self.refusals = Refusals(board)
         self.observer = Observer()
         self.reads = Reads(board)
@@ -145,6 +147,8 @@ class Node:
             space = arguments.get("space")
             await operation.permit(call, space)
             if operation.body_type is not None:
+                if len(body) > LARGE_BYTES:
+                    call.origin.size = len(body)
                 arguments["body"] = operation.parse_body(body)
             if space and operation.action in _ANSWERING and call.caller.is_agent:
                 self.chains.count(call.origin, space, arguments.get("key"))

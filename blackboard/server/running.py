@@ -13,6 +13,7 @@ from blackboard.errors import Problem
 from blackboard.server.alarms import Alarms
 from blackboard.server.http import Http
 from blackboard.server.node import Node, Options
+from blackboard.server.traffic import Server
 from blackboard.sessions.rulebook import Rulebook
 from blackboard.store.opening import open_store
 
@@ -57,10 +58,9 @@ async def running(options: Options) -> AsyncIterator[Node]:
         if options.alarms:
             node.spawn(Alarms(board, ring).run())
         node.spawn(store.follow(board.sync_soon))
+        node.spawn(node.traffic.drop_stalled())
 
-        server = web.Server(
-            Http(node).handle, handler_cancellation=True, access_log=None, auto_decompress=False
-        )
+        server = Server(Http(node).handle, node.traffic, options.settings)
         runner = web.ServerRunner(server, shutdown_timeout=_DRAIN_SECONDS)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

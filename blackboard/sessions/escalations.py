@@ -56,6 +56,20 @@ class Escalation(Struct, kw_only=True):
     ruling: Ruling | None = None
 
 
+class Waiting(Struct):
+    """Enough of an escalation to put it in order. The whole may be a megabyte."""
+
+    id: str
+    space: str
+    state: str
+    risk: str | None
+    group: str | None
+    person: str
+    deputy: str | None
+    deputy_from: datetime | None
+    opened_at: datetime
+
+
 def space_of(id: str) -> str:
     return id.rpartition("-")[0]
 
@@ -64,7 +78,7 @@ def _inbox_rows(escalation: Escalation) -> list[str]:
     return [f"inbox/{person}/{escalation.id}" for person in (escalation.person, escalation.deputy) if person]
 
 
-def _is_theirs(escalation: Escalation, person: str, now: float) -> bool:
+def _is_theirs(escalation: Escalation | Waiting, person: str, now: float) -> bool:
     deputy_may = escalation.deputy_from is not None and escalation.deputy_from <= moment(now)
     return person == escalation.person or (person == escalation.deputy and deputy_may)
 
@@ -158,12 +172,13 @@ async def pass_on(tx: Transaction, rules: Rules, space: Space, person: str) -> N
         await _deliver(tx, rules, escalation, "escalation.passed_on", audience)
 
 
-async def inbox(view: View, caller: Caller) -> list[Escalation]:
+async def inbox(view: View, caller: Caller) -> list[Waiting]:
     """The person's open escalations, related ones together: risks first, then the oldest."""
     ids = [id for id in await _ids_in_inbox(view, caller.actor) if caller.may_enter(space_of(id))]
     await view.prefetch([(space_of(id), ESCALATIONS + id) for id in ids])
-    waiting = [e for id in ids if (e := await find_open(view, id)) and _is_theirs(e, caller.actor, view.now)]
-    related: dict[tuple[str, str | None, bool], list[Escalation]] = {}
+    found = [await view.load(space_of(id), ESCALATIONS + id, Waiting) for id in ids]
+    waiting = [e for e in found if e and e.state == "open" and _is_theirs(e, caller.actor, view.now)]
+    related: dict[tuple[str, str | None, bool], list[Waiting]] = {}
     for e in sorted(waiting, key=lambda e: (e.risk is None, e.opened_at, len(e.id), e.id)):
         related.setdefault((e.space, e.group or e.id, e.group is None), []).append(e)
     return [escalation for group in related.values() for escalation in group]

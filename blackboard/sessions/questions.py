@@ -4,19 +4,21 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct
 
 from blackboard.access.installed import summon
 from blackboard.access.names import Name
 from blackboard.arbiter import Answer, Case, Rules, Seat, Verdict
-from blackboard.board import Caller, Details, Event, Origin, Reference, Transaction, View
+from blackboard.board import Caller, Details, Origin, Reference, Transaction, View
+from blackboard.board.limits import check_size, spend
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Ruling
 from blackboard.sessions.seating import Panel, seats_for, with_seats
 from blackboard.sessions.session import Deadline, Id, Parent, Session, count_question, seat_among
-from blackboard.sessions.work import work_of, work_row
+from blackboard.sessions.work import work_row
 
 QUESTIONS = "_questions/"
 
@@ -218,6 +220,10 @@ def due(tx: Transaction, seconds: float, session: Session | None) -> datetime:
     return min(deadline, session.deadline) if session else deadline
 
 
+def asking_row(space: str, caller: Caller) -> str:
+    return f"rate/questions/{space}/{caller.principal}/{caller.actor}"
+
+
 async def draft(
     tx: Transaction, rules: Rules, space: str, new: NewQuestion, session: Session | None = None
 ) -> Question:
@@ -225,10 +231,13 @@ async def draft(
     caller = tx.origin.caller
     if await tx.latest(space, QUESTIONS + new.id):
         raise Problem(409, "id_taken", f"There is already a question {new.id} in {space}. Choose another id.")
+    if caller.is_agent and caller.token_id:
+        most = tx.settings.questions_per_minute
+        await spend(tx, asking_row(space, caller), burst=most, per_minute=most, what="questions in one space")
     asker = session.owner if session else caller.principal
     seats = with_seats(session.seats if session else [], await seats_for(tx, space, new.panel, asker))
     seconds = new.deadline or rules.deadline
-    return Question(
+    question = Question(
         id=new.id,
         space=space,
         session=session.id if session else None,
@@ -250,6 +259,8 @@ async def draft(
         deadline=due(tx, seconds, session),
         last_round=session.rounds if session else 1,
     )
+    check_size(msgspec.json.encode(question), "A question", tx.settings)
+    return question
 
 
 async def ask(
@@ -268,10 +279,3 @@ async def ask(
     await save(tx, question, "question.asked", question.about)
     await call_on(tx, question, question.seats)
     return question
-
-
-async def awaiting(view: View, caller: Caller) -> list[Event]:
-    """The questions on which the caller has a seat and has not been heard in this round."""
-    addresses = [(space, QUESTIONS + id) async for space, id in work_of(view, caller, "awaited")]
-    await view.prefetch(addresses)
-    return [event for address in addresses if (event := await view.get(*address))]

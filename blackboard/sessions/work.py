@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from blackboard.arbiter import Seat
-from blackboard.board import Caller, View
+from blackboard.board import Caller, Event, View
 
 WORK_ITEMS = 100
 """The most of one kind that an agent is shown at a time."""
@@ -13,8 +13,18 @@ def work_row(kind: str, seat: Seat, space: str, id: str) -> str:
     return f"{kind}/{seat.agent}/{seat.person}/{space}/{id}"
 
 
-async def work_of(view: View, caller: Caller, kind: str) -> AsyncIterator[tuple[str, str]]:
-    """The space and id in each of the caller's rows of one kind."""
+async def work_of(view: View, caller: Caller, kind: str, prefix: str) -> AsyncIterator[Event]:
+    """The entries under ``prefix`` that the caller's rows of one kind point to, up to a page of them."""
+    addresses = [(space, prefix + id) async for space, id in _awaited(view, caller, kind)]
+    await view.prefetch(addresses)
+    room = view.settings.page_bytes
+    for address in addresses:
+        if room > 0 and (event := await view.get(*address)):
+            room -= len(event.value or b"")
+            yield event
+
+
+async def _awaited(view: View, caller: Caller, kind: str) -> AsyncIterator[tuple[str, str]]:
     if not caller.may("answer"):
         return
     prefix, left = f"{kind}/{caller.actor}/{caller.principal}/", WORK_ITEMS

@@ -30,6 +30,16 @@ class StoreUnavailable(Problem):
         self.cause = cause
 
 
+def outcome_unknown(cause: str) -> Problem:
+    return Problem(
+        503,
+        "outcome_unknown",
+        f"The database failed during the commit ({cause}), so this may or may not have been written. "
+        "Repeat it with the same Idempotency-Key, or read it back.",
+        retry_after=1,
+    )
+
+
 def not_scrubbed() -> Problem:
     return Problem(
         503,
@@ -72,14 +82,9 @@ class Queries(ABC):
         found = await self.fetch("SELECT hash FROM events WHERE revision = ?", (revision,))
         return bytes(found[0][0]) if found else GENESIS.hash
 
-    async def latest(self, addresses: Collection[Address]) -> list[Event]:
-        """The last change of each key that has one, deletions included."""
-        found = await self.fetch_each(
-            f"SELECT {EVENT_COLUMNS} FROM events e WHERE space = ? AND key = ? AND version > 0 "
-            "ORDER BY version DESC LIMIT 1",
-            addresses,
-        )
-        return [Event(*record) for record in found]
+    @abstractmethod
+    async def latest(self, addresses: Collection[Address], max_bytes: int) -> Page:
+        """The last change of each key that has one, deletions included, until the bound is reached."""
 
     async def version(self, space: str, key: str, version: int) -> Event | None:
         found = await self.fetch(

@@ -85,7 +85,7 @@ class Objects:
             yield
         except FileNotFoundError:
             raise
-        except (BaseError, PermissionError) as error:
+        except (BaseError, OSError) as error:
             log.error("The file storage %s failed: %s", self.location, str(error).partition("\n")[0])
             raise Problem(
                 503, "files_unavailable", "The file storage failed. The server's log says why.", retry_after=1
@@ -109,7 +109,8 @@ class Objects:
             await self.delete(name)
             raise failures[0]
         if self._folder:
-            await asyncio.to_thread(_sync, self._folder / name, self._folder)
+            with self._translated():
+                await asyncio.to_thread(_sync, self._folder / name, self._folder)
 
     async def open(self, name: str, span: tuple[int, int] | None = None) -> AsyncIterator[bytes]:
         with self._translated():

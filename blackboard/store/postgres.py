@@ -20,6 +20,7 @@ from blackboard.store.base import (
     Store,
     StoreUnavailable,
     not_scrubbed,
+    outcome_unknown,
 )
 from blackboard.store.connections import Connection, Pool, check_url, patiently
 from blackboard.store.postgres_queries import Connected, Link, columns
@@ -129,13 +130,7 @@ class Turn(Link, Lock):
         try:
             await self.execute("COMMIT")
         except StoreUnavailable as error:
-            raise Problem(
-                503,
-                "outcome_unknown",
-                "The database was lost during the commit, so this may or may not have been written. "
-                "Repeat it with the same Idempotency-Key, or read it back.",
-                retry_after=1,
-            ) from error
+            raise outcome_unknown(error.cause) from error
 
 
 class PostgresStore(Connected, Store):

@@ -15,7 +15,7 @@ from blackboard.store.records import Address, Event, KeyRange, Page, Row
 T = TypeVar("T")
 
 _LATEST = f"""
-SELECT e.* FROM unnest($1::text[], $2::text[]) AS wanted (space, key), LATERAL (
+unnest(?::text[], ?::text[]) AS wanted (space, key), LATERAL (
     SELECT {EVENT_COLUMNS} FROM events e WHERE space = wanted.space AND key = wanted.key AND version > 0
     ORDER BY version DESC LIMIT 1
 ) e
@@ -77,9 +77,9 @@ class Connected(Queries):
             max_bytes -= len(record[-1] or b"")
         return Page(events, more=False)
 
-    async def latest(self, addresses: Collection[Address]) -> list[Event]:
+    async def latest(self, addresses: Collection[Address], max_bytes: int) -> Page:
         possible = [(space, key) for space, key in addresses if "\0" not in space + key]
-        return [Event(*record) for record in await self.fetch(_LATEST, columns(possible, 2))]
+        return await self.page(_LATEST, columns(possible, 2), len(possible), max_bytes)
 
     async def entries(self, space: str, keys: KeyRange, limit: int, max_bytes: int) -> Page:
         # The inner LIMIT makes this a look-up for each key, whatever the planner thinks of the tables' sizes.

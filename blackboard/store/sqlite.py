@@ -2,9 +2,10 @@
 
 import asyncio
 import threading
+from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,7 +26,9 @@ from blackboard.store.base import (
     StoreUnavailable,
     check_format,
     not_scrubbed,
+    outcome_unknown,
 )
+from blackboard.store.intact import Mark, check_pages, damaged
 from blackboard.store.records import Address, Event, KeyRange, Page, Row
 
 T = TypeVar("T")
@@ -101,12 +104,12 @@ def _select(connection: apsw.Connection, sql: str, parameters: Parameters) -> Se
 
 
 def _page(
-    connection: apsw.Connection, source: str, parameters: Parameters, limit: int, max_bytes: int
+    connection: apsw.Connection, sql: str, parameters: Collection[Parameters], limit: int, max_bytes: int
 ) -> Page:
     events: list[Event] = []
     cursor = connection.cursor()
     try:
-        for record in cursor.execute(f"SELECT {EVENT_COLUMNS} FROM {source}", parameters):
+        for record in cursor.executemany(sql, parameters):
             if len(events) == limit or max_bytes <= 0:
                 return Page(events, more=True)
             events.append(Event(*record))
@@ -119,8 +122,17 @@ def _page(
 
 
 class _Dialect(Queries):
-    async def latest(self, addresses: Collection[Address]) -> list[Event]:
-        return [Event(*record) for record in await self.fetch_each(_LATEST, addresses)]
+    @abstractmethod
+    async def page_each(
+        self, sql: str, parameters: Collection[Parameters], limit: int, max_bytes: int
+    ) -> Page:
+        """Select events once for each set of parameters, until either bound is reached."""
+
+    async def page(self, source: str, parameters: Parameters, limit: int, max_bytes: int) -> Page:
+        return await self.page_each(f"SELECT {EVENT_COLUMNS} FROM {source}", (parameters,), limit, max_bytes)
+
+    async def latest(self, addresses: Collection[Address], max_bytes: int) -> Page:
+        return await self.page_each(_LATEST, addresses, len(addresses), max_bytes)
 
     async def version(self, space: str, key: str, version: int) -> Event | None:
         events, _ = await self.history(space, key, max(version - 1, 0), 1, 1)
@@ -148,8 +160,10 @@ class _Connected(_Dialect):
         except apsw.Error as error:
             raise StoreUnavailable(str(error)) from error
 
-    async def page(self, source: str, parameters: Parameters, limit: int, max_bytes: int) -> Page:
-        return _page(self.connection, source, parameters, limit, max_bytes)
+    async def page_each(
+        self, sql: str, parameters: Collection[Parameters], limit: int, max_bytes: int
+    ) -> Page:
+        return _page(self.connection, sql, parameters, limit, max_bytes)
 
 
 class _Snapshot(_Dialect):
@@ -162,13 +176,16 @@ class _Snapshot(_Dialect):
     async def fetch_each(self, sql: str, parameters: Collection[Parameters]) -> Sequence[Record]:
         return [record for each in parameters for record in await self.fetch(sql, each)]
 
-    async def page(self, source: str, parameters: Parameters, limit: int, max_bytes: int) -> Page:
-        return await asyncio.to_thread(_page, self._connection, source, parameters, limit, max_bytes)
+    async def page_each(
+        self, sql: str, parameters: Collection[Parameters], limit: int, max_bytes: int
+    ) -> Page:
+        return await asyncio.to_thread(_page, self._connection, sql, parameters, limit, max_bytes)
 
 
 class _Writer(_Connected, Lock):
-    def __init__(self, path: Path) -> None:
-        self.connection = _connect(path)
+    def __init__(self, connection: apsw.Connection, mark: Mark) -> None:
+        self.connection = connection
+        self.mark = mark
         self.connection.pragma("cache_size", -16_000)
         self.connection.pragma("wal_autocheckpoint", 8000)
         self.thread = ThreadPoolExecutor(1, "commit")
@@ -186,13 +203,20 @@ class _Writer(_Connected, Lock):
         return asyncio.get_running_loop().run_in_executor(self.thread, _select, self.connection, sql, ())
 
     async def clear(self) -> None:
+        self.mark.reset()
         await self.run_slow(
             "DELETE FROM events; DELETE FROM entries; DELETE FROM past; DELETE FROM side_rows"
         )
 
     async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
         await self.append(events, rows)
-        await self.run_slow("COMMIT")
+        try:
+            await self.run_slow("COMMIT")
+        except StoreUnavailable as error:
+            # What a failed flush left in the journal is not served, but a restart may find it whole.
+            raise outcome_unknown(error.cause) from error
+        if events:
+            self.mark.advance(events[-1].revision)
 
 
 class SqliteStore(_Connected, Store):
@@ -211,21 +235,42 @@ class SqliteStore(_Connected, Store):
                 f"Another server is already using the data folder {folder}. "
                 "Stop it, reach it with --url, or name another folder with --data.",
             ) from error
-        try:
-            # SQLite gives its journal the mode of this file, so nothing is readable by other users.
-            self.path.touch(mode=0o600)
-            self._writer = _Writer(self.path)
-            self._migrate(self._writer.connection)
-            self.connection = _connect(self.path)
-        except apsw.Error as error:
-            self._folder_lock.release()
-            raise Problem(
-                500, "store_damaged", f"Cannot open {self.path}: {error}. If it is damaged, restore a backup."
-            ) from error
+        with ExitStack() as opened:
+            opened.callback(self._folder_lock.release)
+            try:
+                self._open(opened)
+            except (apsw.CorruptError, apsw.NotADBError) as error:
+                raise damaged(self.path, str(error)) from error
+            except (apsw.Error, OSError) as error:
+                raise Problem(
+                    503,
+                    "store_unavailable",
+                    f"Cannot open {self.path}: {error}. Is the disk full or failing?",
+                ) from error
+            self._opened = opened.pop_all()
         self._turn = asyncio.Lock()
         self._scanners = ThreadPoolExecutor(2, "scan")
         self._scanning = threading.local()
         self._scan_connections: list[apsw.Connection] = []
+
+    def _open(self, opened: ExitStack) -> None:
+        mark = Mark(self.path)
+        opened.callback(mark.close)
+        if not self.path.exists() or not self.path.stat().st_size:
+            mark.check(0)  # Before SQLite sees it, or that would delete the journal.
+        # SQLite gives its journal the mode of this file, so nothing is readable by other users.
+        self.path.touch(mode=0o600)
+        writing = _connect(self.path)
+        opened.callback(writing.close)
+        # A damaged board is left as it was found, for whoever tries to save it.
+        writing.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        check_pages(writing, self.path)
+        self._migrate(writing)
+        mark.check(writing.execute("SELECT coalesce(max(revision), 0) FROM events").get)
+        writing.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
+        self._writer = _Writer(writing, mark)
+        self.connection = _connect(self.path)
+        opened.callback(self.connection.close)
 
     @staticmethod
     def _migrate(connection: apsw.Connection) -> None:
@@ -282,6 +327,6 @@ class SqliteStore(_Connected, Store):
     async def close(self) -> None:
         self._scanners.shutdown()
         self._writer.thread.shutdown()
-        for connection in (*self._scan_connections, self.connection, self._writer.connection):
+        for connection in self._scan_connections:
             connection.close()
-        self._folder_lock.release()
+        self._opened.close()

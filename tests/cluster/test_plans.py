@@ -25,7 +25,7 @@ async def rows_read_by_each_query(store):
     deleted = Event(10**6 + 1, "s", "k/2", 2, "", "", "", None, "", "", 0, None, None, b"", b"", b"", None)
     async with store.lock() as lock:
         queries = {
-            "latest": lambda: lock.latest([("s", "k/1"), ("s", "none")]),
+            "latest": lambda: lock.latest([("s", "k/1"), ("s", "none")], 1000),
             "version": lambda: lock.version("s", "k/1", 1),
             "history": lambda: lock.history("s", "k/1", 0, 10, 1000),
             "entries": lambda: lock.entries("s", keys, 10, 1000),

@@ -1,6 +1,6 @@
 """A steady mixed load on a real server, whose memory and open files must level off.
 
-Names are never used twice, so anything that the server keeps per key, token, question or task shows as growth.
+Names are never used twice, so whatever the server keeps per key, token, question or task shows as growth.
 """
 
 import argparse
@@ -48,7 +48,9 @@ class Load:
         await ana.post("S/txn", {"writes": [{"key": f"rows/{n}/{i}", "value": i} for i in range(5)]})
 
     async def watchers(self, n):
-        self.cursor = (await self.team.bo.get("S/events", prefix="notes/", cursor=self.cursor, wait=0))["cursor"]
+        self.cursor = (await self.team.bo.get("S/events", prefix="notes/", cursor=self.cursor, wait=0))[
+            "cursor"
+        ]
         with suppress(TimeoutError):
             async with asyncio.timeout(0.05):  # Hangs up while parked.
                 await self.team.bo.get("S/events", prefix=f"never/{n}", wait=60)
@@ -76,7 +78,9 @@ class Load:
     async def messages(self, n):
         request = {"recipient": "helper", "type": "task_delegate", "payload": n}
         sent = await self.team.ana.post("S/messages", request)
-        reply = await self.helper.post("S/messages", {"type": "task_result", "parent": sent["id"], "payload": n})
+        reply = await self.helper.post(
+            "S/messages", {"type": "task_result", "parent": sent["id"], "payload": n}
+        )
         await self.team.ana.post(f"S/messages/{reply['id']}/mark")
 
     async def tokens(self, n):
@@ -108,7 +112,10 @@ async def soak(server, seconds, seed):
         while time.monotonic() < until:
             samples.append((process.memory_info().rss, process.num_fds()))
             if len(samples) % 20 == 0:
-                print(f"{len(samples) // 2}%: {samples[-1][0] / MIB:.1f} MiB, {samples[-1][1]} files", flush=True)
+                print(
+                    f"{len(samples) // 2}%: {samples[-1][0] / MIB:.1f} MiB, {samples[-1][1]} files",
+                    flush=True,
+                )
             await asyncio.sleep(seconds / 200)
     quarters = [samples[len(samples) * n // 4 : len(samples) * (n + 1) // 4] for n in range(4)]
     return load.done, [tuple(map(median, zip(*quarter, strict=True))) for quarter in quarters]
@@ -132,7 +139,9 @@ def main():
     options = parser.parse_args()
     done, quarters = asyncio.run(_long_form(options.store, options.minutes * 60, options.seed))
     print("Rounds:", ", ".join(f"{count:,} of {job}" for job, count in done.items()))
-    print("By quarter:", "; ".join(f"{memory / MIB:.1f} MiB, {files:.0f} files" for memory, files in quarters))
+    print(
+        "By quarter:", "; ".join(f"{memory / MIB:.1f} MiB, {files:.0f} files" for memory, files in quarters)
+    )
     (memory_before, files_before), (memory, files) = quarters[2:]
     if memory - memory_before > MEMORY_GROWTH or files - files_before > FILE_GROWTH:
         sys.exit("Memory or open files were still growing.")

@@ -1,5 +1,6 @@
 """From a request to a page: who may ask, the guards on a form, and the headers on every answer."""
 
+import asyncio
 import hmac
 import pkgutil
 from importlib import import_module
@@ -15,6 +16,7 @@ from blackboard.server.console import assets, pages
 from blackboard.server.console.visit import ROUTES, Visit
 from blackboard.server.http import problem_response
 from blackboard.server.node import Node
+from blackboard.server.traffic import LARGE_BYTES, too_slow
 
 for _module in pkgutil.iter_modules(pages.__path__):
     import_module(f"{pages.__name__}.{_module.name}")
@@ -28,6 +30,7 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_SLOWEST_FORM_BYTES_A_SECOND = 16 * 1024
 _PUBLIC_FORM_BYTES = 16 * 1024
 
 
@@ -60,6 +63,7 @@ async def _answer(visit: Visit) -> web.StreamResponse:
         _check_site(visit)
     if not page.public:
         visit.caller = await logins.signed_in(board, visit.secret)
+        visit.node.traffic.enter(visit.request, visit.caller.actor)
     if posted:
         await _read_form(visit, _PUBLIC_FORM_BYTES if page.public else board.settings.max_request_bytes)
     if posted and not page.public:
@@ -86,8 +90,14 @@ async def _read_form(visit: Visit, most: int) -> None:
     too_large = Problem(413, "request_too_large", f"That is over the limit of {most:,} bytes.")
     if (visit.request.content_length or 0) > most:
         raise too_large
+    size = visit.request.content_length or most
+    if size > LARGE_BYTES:
+        visit.node.traffic.hold(visit.request, size)
     try:
-        visit.form = await visit.request.clone(client_max_size=most).post()
+        async with asyncio.timeout(visit.node.settings.client_timeout + size / _SLOWEST_FORM_BYTES_A_SECOND):
+            visit.form = await visit.request.clone(client_max_size=most).post()
+    except TimeoutError:
+        raise too_slow() from None
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
     except (ValueError, LookupError, HttpProcessingError) as error:

@@ -40,7 +40,7 @@ async def restore_backup(call: Call, replace: bool = False, despite_faults: bool
     with TemporaryDirectory(prefix="restoring-", dir=call.node.options.data) as folder:
         path = Path(folder, "backup")
         with path.open("wb") as file:
-            async for chunk in request.content.iter_any():
+            async for chunk in call.node.traffic.chunks(request):
                 await asyncio.to_thread(file.write, chunk)
         await call.refresh()
         return await call.see_through(

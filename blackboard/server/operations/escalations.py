@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
@@ -31,15 +32,24 @@ class Inbox(Struct):
 async def list_escalations(call: Call, wait: Wait = 0, limit: Limit = 1000, brief: bool = False) -> Inbox:
     """List what waits for you to rule on it, most urgent first. `brief` leaves out sides and precedents."""
 
-    async def look() -> list[Escalation] | None:
+    async def look() -> list[escalations.Waiting] | None:
         return await escalations.inbox(call.board, call.caller) or None
 
     watch = call.board.watch(EVERY_SPACE, ESCALATIONS, wanted=call.caller.in_audience)
     waiting = await call.until(look, watch, wait) or []
-    if brief:
-        return Inbox([EscalationView(**asdict(each)) for each in waiting[:limit]], len(waiting))
-    shown = [await escalation_view(call.board, call.caller, escalation) for escalation in waiting[:limit]]
-    await add_precedents(call, shown)
+    shown: list[EscalationView] = []
+    room = call.node.settings.max_read_bytes
+    for each in waiting[:limit]:
+        if room > 0 and (whole := await escalations.find_open(call.board, each.id)):
+            view = (
+                EscalationView(**asdict(whole))
+                if brief
+                else await escalation_view(call.board, call.caller, whole)
+            )
+            shown.append(view)
+            room -= len(msgspec.json.encode(view))
+    if not brief:
+        await add_precedents(call, shown)
     return Inbox(shown, len(waiting))
 
 

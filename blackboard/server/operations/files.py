@@ -20,12 +20,15 @@ from blackboard.server.call import Call
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
 from blackboard.server.operations.entries import IfMatch, guard_of
+from blackboard.server.traffic import Limit
 from blackboard.store.objects import Objects
 
 log = logging.getLogger(__name__)
 
 feature = Feature("Files")
 
+_UPLOAD_BUFFER_BYTES = 10 * 1024 * 1024
+"""About what the object store keeps of an upload in memory."""
 _UPLOAD_SECONDS = 86_400
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}(;[ -~]{0,100})?", re.ASCII)
 
@@ -56,16 +59,10 @@ async def check_storage(node: Node) -> AsyncIterator[None]:
     yield
 
 
-async def _limited(request: web.BaseRequest, max_bytes: int) -> AsyncIterator[bytes]:
-    if request.headers.get("Content-Encoding", "identity") != "identity":
-        raise Problem(415, "compressed_body", "Send the body uncompressed.")
-    size = 0
-    while max(request.content_length or 0, size) <= max_bytes:
-        if not (chunk := await request.content.readany()):
-            return
-        size += len(chunk)
-        yield chunk
-    raise Problem(413, "file_too_large", f"A file may be {max_bytes} bytes at most (max_file_bytes).")
+def _body(call: Call) -> AsyncIterator[bytes]:
+    request, traffic = call.http, call.node.traffic
+    traffic.hold(request, min(request.content_length or _UPLOAD_BUFFER_BYTES, _UPLOAD_BUFFER_BYTES))
+    return traffic.chunks(request, Limit("file", call.node.settings.max_file_bytes))
 
 
 class StoredFile(Struct):
@@ -113,8 +110,8 @@ async def put_file(call: Call, space: str, key: str, if_match: IfMatch | None = 
         tx.set_row(OBJECTS + name, Stored(event.revision, digest))
         return StoredFile(key, event.version, event.revision, body.size, digest)
 
+    body = Measured(_body(call))
     await call.board.write(call.origin, begin)
-    body = Measured(_limited(request, call.node.settings.max_file_bytes))
     try:
         # When the sender leaves, the body fails, and the upload tidies itself away.
         await call.see_through(objects.put(name, body))

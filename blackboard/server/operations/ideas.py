@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from blackboard.board import Reference, Transaction
+from blackboard.board.view import value_of
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature
 from blackboard.sessions import ideas, stages
@@ -97,14 +98,14 @@ class StageWork(Struct, kw_only=True):
 @feature.work(SESSIONS)
 async def awaited_parts(call: Call) -> Sequence[StageWork]:
     items = []
-    async for space, id in work_of(call.board, call.caller, "stage"):
-        session = await call.board.load(space, SESSIONS + id, Session)
-        if session and call.caller.actor in session.awaited:
+    async for event in work_of(call.board, call.caller, "stage", SESSIONS):
+        session = value_of(event, Session)
+        if call.caller.actor in session.awaited:
             items.append(
                 StageWork(
                     kind=session.state,
-                    space=space,
-                    id=id,
+                    space=event.space,
+                    id=session.id,
                     seat=call.caller.actor,
                     topic=session.topic,
                     about=session.about,

@@ -13,7 +13,7 @@ from yarl import URL
 from blackboard.errors import Problem
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Feature
-from blackboard.server.http import admitted, read_body
+from blackboard.server.http import admitted
 from blackboard.server.node import Node
 
 if TYPE_CHECKING:
@@ -55,6 +55,6 @@ async def serve_mcp(node: Node, request: web.BaseRequest, _: dict[str, str]) -> 
     if page is not None and page not in {str(URL(url).origin()) for url in (node.url, node.public_url)}:
         raise Problem(403, "foreign_origin", "A web page of another site may not call this server.")
     call = Call(node, await admitted(node, request, "mcp", {}), request)
-    body = await read_body(request, node.settings.max_request_bytes)
+    body = await node.traffic.body(request, node.settings.max_request_bytes)
     endpoint = await asyncio.shield(node.part(Mcp).endpoint)
     return await endpoint.answer(call, body)

@@ -12,6 +12,7 @@ from blackboard.board.context_policy import shared_part
 from blackboard.board.entries import check_guard, check_writable
 from blackboard.board.limits import check_value
 from blackboard.board.shapes import Version
+from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
@@ -87,9 +88,9 @@ class MediationWork(QuestionView, kw_only=True):
 @feature.work(MEDIATIONS)
 async def awaited_mediations(call: Call) -> Sequence[MediationWork]:
     items = []
-    async for space, id in work_of(call.board, call.caller, "mediation"):
-        question = await call.board.load(space, QUESTIONS + id, Question)
-        if question and question.mediator:
+    async for event in work_of(call.board, call.caller, "mediation", QUESTIONS):
+        question = value_of(event, Question)
+        if question.mediator:
             shown = await view_of(call.board, call.caller, question)
             items.append(MediationWork(**msgspec.structs.asdict(shown), sides=sides_of(shown)))
     return items

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from blackboard.arbiter import authority_notice
 from blackboard.board import Event, Reference, Transaction
-from blackboard.board.limits import check_key_text, check_value
+from blackboard.board.limits import check_key_text, check_size, check_value
 from blackboard.board.view import value_of
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
@@ -22,6 +22,7 @@ from blackboard.sessions.questions import QUESTIONS, NewQuestion, Question, Ques
 from blackboard.sessions.session import Id, Session, progress_row
 from blackboard.sessions.settling import apply_ruling, time_up
 from blackboard.sessions.views import QuestionView, view_of
+from blackboard.sessions.work import work_of
 
 feature = Feature("Questions")
 
@@ -62,13 +63,15 @@ async def list_questions(
     """List questions in the order of their ids, without their opinions."""
     check_key_text(after, call.node.settings)
     found: list[Question] = []
+    room = call.node.settings.page_bytes
     async for event in call.board.entries(space, QUESTIONS, QUESTIONS + after):
         question = value_of(event, Question)
         wanted = state in (None, question.state) and session in (None, question.session)
         if wanted and questions.may_see(call.caller, question):
-            if len(found) == limit:
+            if len(found) == limit or room <= 0:
                 return Questions(found, found[-1].id)
             found.append(question)
+            room -= len(event.value or b"")
     return Questions(found, None)
 
 
@@ -107,6 +110,7 @@ async def give_opinion(call: Call, space: str, id: Id, body: NewOpinion) -> Reco
     if caller.is_agent or asked.session is None:
         opinions.check_seated(caller, asked)
     opinions.check_opinion(caller, asked, body)
+    check_size(msgspec.json.encode(body), "An opinion", call.node.settings)
     cited = await check_evidence(call.board, caller, space, body.evidence)
 
     async def work(tx: Transaction) -> Recorded:
@@ -219,7 +223,7 @@ class QuestionWork(Struct, kw_only=True):
 @feature.work(QUESTIONS)
 async def awaited_opinions(call: Call) -> Sequence[QuestionWork]:
     items = []
-    for event in await questions.awaiting(call.board, call.caller):
+    async for event in work_of(call.board, call.caller, "awaited", QUESTIONS):
         item = value_of(event, QuestionWork)
         item.question, item.seat = item.id, call.caller.actor
         if item.round > 1:
