@@ -17,7 +17,7 @@ from blackboard.arbiter.case import Case
 from blackboard.arbiter.editing import written_into
 from blackboard.arbiter.hearing import Hearing, RuleFailed
 from blackboard.arbiter.layers import Layer
-from blackboard.arbiter.learning import calibration
+from blackboard.arbiter.learning.calibration import Calibration
 from blackboard.arbiter.learning.fitting import OWN_TERM_AFTER, PanelModel
 from blackboard.arbiter.learning.history import WINDOW, Example
 from blackboard.arbiter.learning.records import agent_records
@@ -56,8 +56,8 @@ class Fit:
         self.examples = examples
         self.rulings = sum(example.ruling is not None for example in examples)
         self.model = model = PanelModel(Table(examples))
-        posterior = calibration.belief(model.held_out_scores, model.held_out_wrong)
-        self.error = calibration.expected_error(posterior, model.scores)
+        calibration = Calibration(model.held_out_scores, model.held_out_wrong, model.table.panel_size)
+        self.error = calibration.error_at(model.scores)
         self.leaders = [model.table.labels[label] for label in model.table.label[model.leaders]]
 
     def chance_wrong(self, number: int, answer: object) -> float:

@@ -2,20 +2,23 @@
 
 import numpy as np
 
-from blackboard.arbiter.learning import calibration, regression
+from blackboard.arbiter.learning import regression
+from blackboard.arbiter.learning.calibration import Calibration, audited_error
 from blackboard.arbiter.learning.drift import latest_change, voters_since_change
 from blackboard.arbiter.learning.history import History
 from blackboard.arbiter.learning.learnt import BOLDNESS_LIMIT, FAMILIAR_AFTER, Learnt, Voter
 from blackboard.arbiter.learning.table import Choices, Floats, Indexes, Table
 
+# Until it has this many rulings, the arbiter decides nothing alone.
+FEWEST_RULINGS = 20
 # A voter or an option gets a term of its own from this many rulings; the most often seen are kept.
 OWN_TERM_AFTER = 4
 MOST_OWN_TERMS = 100
 # The mix of easy and hard questions is judged from this many of the latest.
 RECENT = 600
 # The audit rate starts near a fifth and falls as audits come in.
-AUDIT_PACE = 1.3
-LEAST_AUDIT_RATE = 0.04
+AUDIT_PACE = 1.2
+LEAST_AUDIT_RATE = 0.05
 
 
 def fit(history: History) -> Learnt:
@@ -28,12 +31,12 @@ def fit(history: History) -> Learnt:
     # If the scores stopped meaning what they did, only the rulings since then say what they mean now.
     wrong, scores = model.held_out_wrong, model.held_out_scores
     since = latest_change(wrong - 1 / (1 + np.exp(scores)), rises_only=True)
-    posterior = calibration.belief(scores[since:], wrong[since:])
+    calibration = Calibration(scores[since:], wrong[since:], table.panel_size)
     rules = {example.rule for example in examples if example.rule is not None}
     under = {
         rule: [n for n, example in enumerate(examples) if example.rule == rule] for rule in sorted(rules)
     }
-    enough = len(wrong) >= calibration.FEWEST_RULINGS
+    enough = len(wrong) >= FEWEST_RULINGS
     changed_at = max(model.changed_at, int(np.flatnonzero(table.ruled)[since]) if since else 0)
     audits_since = sum(e.audit is not None and e.ruling is not None for e in examples[changed_at:])
     return Learnt(
@@ -48,14 +51,14 @@ def fit(history: History) -> Learnt:
         settled_team=model.is_settled_team(),
         curves={
             rule: calibration.curve(
-                posterior,
                 model.scores[_recent(numbers, changed_at)],
                 model.scores[[n for n in numbers if n >= changed_at and examples[n].decided]],
+                audits_since,
             )
             for rule, numbers in under.items()
             if enough
         },
-        audits={rule: calibration.audited_error([examples[n] for n in under[rule]]) for rule in under},
+        audits={rule: audited_error([examples[n] for n in under[rule]]) for rule in under},
         audit_rate=max(LEAST_AUDIT_RATE, AUDIT_PACE / (6 + audits_since)),
     )
 
@@ -120,9 +123,7 @@ class PanelModel:
 
         choices = Choices(table.choices.sizes[table.ruled])
         right = table.right[ruled_rows]
-        fitted = regression.regress(
-            features, kinds, right.astype(float), choices, max(3.0, len(table.voter) / len(table.ruled))
-        )
+        fitted = regression.regress(features, kinds, right.astype(float), choices, table.panel_size)
         leaders, self.held_out_scores = choices.leaders(fitted.held_out, table.backers[ruled_rows] > 0)
         self.held_out_wrong = ~right[leaders]
         self.held_out_losses: Floats = -np.log(choices.chances(fitted.held_out)[right] + 1e-9)

@@ -16,8 +16,8 @@ SCORE_LIMIT = 12.0
 # The next stretch of decisions is at least this long, and its error is kept between these multiples of the
 # target.
 STRETCH = 60
-TIGHTEST = 0.8
-LOOSEST = 1.5
+TIGHTEST = 0.95
+LOOSEST = 1.8
 
 
 class Ballot(Struct, frozen=True, array_like=True, gc=False):

@@ -8,8 +8,8 @@ from blackboard.arbiter.learning.table import Choices, Floats, Indexes
 
 # The kinds of term. The first two are shared by the panel and scale with the written weights.
 TRUST, CANDOUR, OWN_TRUST, OWN_CANDOUR, LEANING = range(5)
-PRIOR_MEAN = np.array([1.75, 0.7, 0.0, 0.0, 0.0])
-PRIOR_DEVIATION = np.array([1.0, 0.7, 0.7, 0.2, 0.3])
+PRIOR_MEAN = np.array([2.25, 0.7, 0.0, 0.0, 0.0])
+PRIOR_DEVIATION = np.array([1.0, 0.7, 1.0, 0.25, 0.35])
 # Those deviations are for a panel of this size. In a larger one, each voter has less to add.
 USUAL_PANEL = 5
 # How far voters differ is itself learnt; the prior deviation counts as this many voters.

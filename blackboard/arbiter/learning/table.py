@@ -55,5 +55,6 @@ class Table:
         self.share = np.array([ballot.share for ballot in ballots])
         self.log_odds = np.array([np.nan if b.log_odds is None else b.log_odds for b in ballots])
         self.backers = np.bincount(self.row, minlength=len(self.label))
+        self.panel_size = max(3.0, len(ballots) / len(examples))
         self.labels = list(labels)
         self.voters = list(voters)
