@@ -43,7 +43,9 @@ def simulate(recording: Recording, seed: int) -> Summary:
 
 
 def main(folders: list[Path]) -> None:
-    print("| Panel | Questions | Error (worst seed) | Limit | Escalated | Audited | Majority | By confidence |")
+    print(
+        "| Panel | Questions | Error (worst seed) | Limit | Escalated | Audited | Majority | By confidence |"
+    )
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     rows = []
     for folder in folders:

@@ -19,7 +19,7 @@ from blackboard.arbiter.hearing import Hearing, RuleFailed
 from blackboard.arbiter.layers import Layer
 from blackboard.arbiter.learning.calibration import Calibration
 from blackboard.arbiter.learning.fitting import OWN_TERM_AFTER, PanelModel
-from blackboard.arbiter.learning.history import WINDOW, Example
+from blackboard.arbiter.learning.history import Example, History
 from blackboard.arbiter.learning.records import agent_records
 from blackboard.arbiter.learning.table import Flags, Floats, Table
 from blackboard.arbiter.past import Past
@@ -95,10 +95,13 @@ class _Tuning:
     def __init__(self, rules: Rules, history: Sequence[Past], domain: str | None) -> None:
         self.rules, self.domain = rules, domain
         self.thresholds = rules.domain(domain).thresholds.over(rules.thresholds)
-        usable = [(p.case, e) for p in history if self._in_scope(p.case) and (e := p.example(rules))][
-            -WINDOW:
-        ]
-        self.cases, self.examples = [case for case, _ in usable], [example for _, example in usable]
+        cases, window = [], History()
+        for number, past in enumerate(history):
+            if self._in_scope(past.case) and (example := past.example(rules)):
+                cases.append(past.case)
+                window.add(number, example)
+        self.examples = window.examples
+        self.cases = cases[len(cases) - len(self.examples) :]
         self.ruled = np.array([example.ruling is not None for example in self.examples], dtype=bool)
         if self.ruled.sum() < FEWEST_RULINGS:
             raise Problem(

@@ -10,6 +10,7 @@ from support.panels import case_of, honest, opposite, rules_from, synthetic
 
 from blackboard.arbiter import decide
 from blackboard.arbiter.learning.fitting import PanelModel, fit
+from blackboard.arbiter.learning.history import Example, History
 from blackboard.arbiter.learning.learnt import Learnt
 from blackboard.arbiter.learning.table import Table
 from blackboard.arbiter.simulation import Simulation
@@ -158,3 +159,10 @@ def test_a_rule_can_ask_for_more_audits():
     run = Run(300, rules=TARGET.replace("0.1", "0.1, audit_rate: 0.5"), a=honest(0.95), b=honest(0.9))
     counts = Counter(step.outcome for step in run.steps)
     assert 0.7 < counts["audited"] / counts["decided"] < 1.4
+
+
+def test_a_history_of_wide_questions_is_bounded():
+    history = History()
+    for number in range(1000):
+        history.add(number, Example(tuple(map(str, range(200))), [], "learn", "0"))
+    assert (history.questions, history.rulings, len(history.examples)) == (1000, 1000, 300)

@@ -59,7 +59,9 @@ def _log_prior(panel_size: float) -> Floats:
     typical = np.interp(panel_size, sizes, (TYPICAL_FLOOR, CROWD_FLOOR))
     shape = np.interp(panel_size, sizes, (1, CROWD_SHAPE))
     width = np.interp(_floor, _FLOORS, np.gradient(_FLOORS))
-    floors = np.log(width) + (shape - 1) * np.log(_floor) - (shape + 3) * np.log1p(shape * _floor / (2 * typical))
+    floors = (
+        np.log(width) + (shape - 1) * np.log(_floor) - (shape + 3) * np.log1p(shape * _floor / (2 * typical))
+    )
     return np.asarray(
         floors - (_log_slope / SLOPE_DEVIATION) ** 2 / 2 - (_offset / OFFSET_DEVIATION) ** 2 / 2
     )

@@ -32,13 +32,17 @@ def fit(history: History) -> Learnt:
     wrong, scores = model.held_out_wrong, model.held_out_scores
     since = latest_change(wrong - 1 / (1 + np.exp(scores)), rises_only=True)
     calibration = Calibration(scores[since:], wrong[since:], table.panel_size)
-    rules = {example.rule for example in examples if example.rule is not None}
-    under = {
-        rule: [n for n, example in enumerate(examples) if example.rule == rule] for rule in sorted(rules)
-    }
-    enough = len(wrong) >= FEWEST_RULINGS
     changed_at = max(model.changed_at, int(np.flatnonzero(table.ruled)[since]) if since else 0)
     audits_since = sum(e.audit is not None and e.ruling is not None for e in examples[changed_at:])
+
+    curves, audits = {}, {}
+    for rule in sorted({example.rule for example in examples if example.rule is not None}):
+        numbers = [number for number, example in enumerate(examples) if example.rule == rule]
+        audits[rule] = audited_error([examples[number] for number in numbers])
+        if len(wrong) >= FEWEST_RULINGS:
+            decided = [number for number in numbers if number >= changed_at and examples[number].decided]
+            recent = _recent(numbers, changed_at)
+            curves[rule] = calibration.curve(model.scores[recent], model.scores[decided], audits_since)
     return Learnt(
         questions=history.questions,
         rulings=history.rulings,
@@ -49,16 +53,8 @@ def fit(history: History) -> Learnt:
             table.labels[label]: float(model.leanings[label]) for label in np.flatnonzero(model.leanings)
         },
         settled_team=model.is_settled_team(),
-        curves={
-            rule: calibration.curve(
-                model.scores[_recent(numbers, changed_at)],
-                model.scores[[n for n in numbers if n >= changed_at and examples[n].decided]],
-                audits_since,
-            )
-            for rule, numbers in under.items()
-            if enough
-        },
-        audits={rule: audited_error([examples[n] for n in under[rule]]) for rule in under},
+        curves=curves,
+        audits=audits,
         audit_rate=max(LEAST_AUDIT_RATE, AUDIT_PACE / (6 + audits_since)),
     )
 

@@ -8,6 +8,8 @@ from blackboard.arbiter.learning.learnt import Ballot, Learnt
 
 # Only a domain's latest questions are fitted, which bounds the work and lets old habits fade.
 WINDOW = 3000
+# Fewer are, where questions have so many options and voters that they pass this many in all.
+MOST_CELLS = 60_000
 
 
 class Audit(Struct, frozen=True):
@@ -31,12 +33,17 @@ class Example(Struct, frozen=True, gc=False):
     audit: Audit | None = None
     decided: bool = False
 
+    @property
+    def cells(self) -> int:
+        return len(self.options) + len(self.ballots)
+
 
 class History:
     """A domain's latest examples, oldest first, and counts of all that it has had."""
 
     def __init__(self) -> None:
         self._examples: dict[Hashable, Example] = {}
+        self._cells = 0
         self.questions = 0
         self.rulings = 0
 
@@ -52,8 +59,9 @@ class History:
         self.questions += earlier is None
         self.rulings += example.ruling is not None and (earlier is None or earlier.ruling is None)
         self._examples[key] = example
-        if len(self._examples) > WINDOW:
-            del self._examples[next(iter(self._examples))]
+        self._cells += example.cells - (earlier.cells if earlier else 0)
+        while len(self._examples) > WINDOW or self._cells > MOST_CELLS:
+            self._cells -= self._examples.pop(next(iter(self._examples))).cells
 
     def has_outgrown(self, learnt: Learnt) -> bool:
         """Refit often while each ruling teaches much. Questions alone can show that an agent has changed."""
