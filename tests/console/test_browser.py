@@ -293,3 +293,5 @@ async def test_every_page_of_the_example_is_accessible(tmp_path, browse):
             found += [(address, each["id"], each["nodes"][0]["html"]) for each in violations]
             assert not await page.evaluate(TOO_WIDE), address
         assert not found
+        await page.evaluate("document.querySelector('main').append(document.createElement('input'))")
+        assert await page.evaluate("axe.run({preload: false}).then(result => result.violations.length)")

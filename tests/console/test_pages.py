@@ -10,6 +10,7 @@ import msgspec
 import pytest
 from msgspec import Raw
 from support.console import Visitor, dispute
+from support.tasks import inbox
 
 from blackboard.server.console import values
 from blackboard.server.console.figures import sides_of
@@ -73,6 +74,26 @@ async def test_an_audit_does_not_show_which_way_the_arbiter_leans(team):
     assert [(side.answer, side.support) for side in sides_of(shown)] == [("yes", 0.45), ("no", 0.45)]
     shown.code = "audit"
     assert [(side.answer, side.support) for side in sides_of(shown)] == [("no", None), ("yes", None)]
+
+
+async def test_a_conflict_and_a_grant_are_shown_as_what_they_would_change(team):
+    red, ana = await team.ana.add_agent("red", actions=["read", "write", "ask"]), await Visitor.of(team.ana)
+    await red.post(
+        "S/conflicts", {"key": "brief", "version": 1, "value": {"text": "We plan to ship on Friday."}}
+    )
+    await red.post("S/grants", {"reason": "To work.", "actions": ["take"]})
+    pages = [await ana.html(f"inbox/{each['id']}") for each in await inbox(team.ana)]
+    assert [re.findall(r'<ins class="added">(.*?)</ins>', page) for page in pages] == [
+        ["text: We plan to ship on <mark>Friday</mark>."],
+        ["actions[]: take"],
+    ]
+
+
+async def test_confirming_a_version_is_shown(team):
+    await (await team.ana.add_agent("red")).put("S/entries/guess", 1)
+    bo = await Visitor.of(team.bo)
+    await bo.post("entry/confirmation", space="team", key="guess", version="1")
+    assert "Confirmed by bo" in await bo.html("entry?space=team&key=guess")
 
 
 async def test_history_differences_and_a_rollback_that_does_only_what_was_previewed(team):

@@ -99,7 +99,6 @@ for _filter in (tone, spoken, deed, answer, percent, when, anchor, duration, cou
 _environment.filters |= {
     "json": lambda value: msgspec.json.encode(value).decode(),
     "tree": values.tree,
-    "approval": values.approval,
     "pretty": values.pretty,
     "preview": values.preview,
     "visible": values.visible,

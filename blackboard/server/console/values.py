@@ -16,16 +16,6 @@ _MOST_COMPARED = 4000
 """Lines of each side, after what they share at both ends. Comparing takes the square of it."""
 _WORDS_COMPARED_UP_TO = 2000
 _UNUSUAL = re.compile(r"[^\t\n -~]")
-_STEP_PARTS = {
-    "description": "Step",
-    "capability": "Kind of work",
-    "tool": "Calls",
-    "arguments": "With",
-    "input": "With",
-    "result": "Result",
-    "needs": "Rests on",
-    "goal": "Towards",
-}
 _JOINERS = "\u200c\u200d"
 
 
@@ -131,21 +121,3 @@ def changes(old: Raw, new: Raw) -> list[Line]:
     """By field, or as JSON where that hides it, as when 1 becomes "1"."""
     by_field = difference(list(leaves(tree(old))), list(leaves(tree(new))))
     return by_field or difference(pretty(old).split("\n"), pretty(new).split("\n"))
-
-
-def approval(subject: Raw) -> Any:
-    """What a step asks approval for, under a person's names for its parts. Only empty ones are left out."""
-    fields = tree(subject)
-    if isinstance(needs := fields.get("needs"), dict):
-        fields["needs"] = {id: each.get("value", each) for id, each in needs.items()}
-    for name in ("capability", "description", "needs"):
-        if fields.get(name) in ("", "null", "{}"):
-            del fields[name]
-    order = [*_STEP_PARTS, *fields]
-    return {_STEP_PARTS.get(name, name): fields[name] for name in sorted(fields, key=order.index)}
-
-
-def conflict(subject: Raw) -> list[Line]:
-    """What a write conflict's proposal would change."""
-    sides = msgspec.json.decode(subject, type=dict[str, Raw])
-    return changes(sides["current"], sides["proposed"])

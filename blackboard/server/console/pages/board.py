@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from blackboard.board import Entry
+from blackboard.board.confirming import CONFIRMATIONS
 from blackboard.errors import Problem
 from blackboard.server.console import values
 from blackboard.server.console.documents import Annotated, text_of
@@ -62,10 +63,12 @@ async def entry(visit: Visit) -> web.Response:
     before = shown.version > 1 and await visit.maybe(
         "entries.get", space=space, key=key, version=shown.version - 1
     )
+    confirmation = f"{CONFIRMATIONS}{shown.revision}"
     quotes = [(quote, None) for quote in [visit.field("quote")] if quote]
     return await visit.show(
         "entry.html",
-        watch={space: [key]},
+        watch={space: [key, confirmation]},
+        confirmed=await visit.maybe("entries.get", space=space, key=confirmation),
         shown=shown,
         versions=versions[::-1],
         changes=values.changes(before.value, shown.value) if before and not shown.deleted else None,

@@ -6,9 +6,9 @@ from aiohttp import web
 
 from blackboard.arbiter import Answer
 from blackboard.errors import Problem
-from blackboard.server.console import values
 from blackboard.server.console.documents import Annotated
 from blackboard.server.console.figures import Side, Voice, sides_of
+from blackboard.server.console.subjects import subject_of
 from blackboard.server.console.templating import answer
 from blackboard.server.console.visit import Visit, page
 from blackboard.sessions.evidence import Evidence
@@ -49,8 +49,7 @@ async def inbox(visit: Visit, id: str | None = None) -> web.Response:
     position = next((n for n, each in enumerate(queue) if each.id == shown.id), None)
     first = (position or 0) // _LISTED * _LISTED
     same = shown.space, shown.kind, shown.task, shown.question
-    subject, sides = values.tree(shown.subject, depth=1), sides_of(shown)
-    conflict = shown.kind == "question" and isinstance(subject, dict)
+    sides = sides_of(shown)
     return await visit.show(
         "inbox.html",
         watch={shown.space: [QUESTIONS + shown.question, f"{OPINIONS}{shown.question}/"]},
@@ -65,7 +64,7 @@ async def inbox(visit: Visit, id: str | None = None) -> web.Response:
         successor=next((e for e in queue if (e.space, e.kind, e.task, e.question) == same), None),
         sides=sides,
         documents=await _quoted(visit, shown, sides),
-        rewrite=values.conflict(shown.subject) if conflict else None,
+        subject=subject_of(shown),
     )
 
 

@@ -18,6 +18,7 @@ async function go(address, form) {
   if (!here) return location.assign(target);
   if ("anew" in form.dataset) return location.reload();
   form.reset();
+  form.closest("[popover]")?.hidePopover();
   form.closest("details.aside")?.removeAttribute("open");
   await redraw("acting");
   form.removeAttribute("aria-busy");
