@@ -1,9 +1,9 @@
-"""Searching 100,000 items in one scope, which is the worst case: latency, recall, writes meanwhile, and memory.
+"""Searching 100,000 items in one scope, the worst case: latency, recall, writes meanwhile, and memory.
 
     python -m benchmarks.memory [--items N] [--database URL_OF_AN_EMPTY_DATABASE]
 
-Words follow Zipf's law and vectors cluster by topic, both from a seed. The embedder is an endpoint in this process
-that looks vectors up, so a search's time is that of the whole HTTP call less only a model's own work.
+Words follow Zipf's law and vectors cluster by topic, both from a seed. The embedder is an endpoint in this
+process that looks vectors up, so a search's time is that of the whole HTTP call less only a model's own work.
 """
 
 import argparse
@@ -108,10 +108,12 @@ async def measure(peer: peers.Peer, queries: list[str]) -> None:
         meanwhile = await timed(write, 500)
         await searching
     print(
-        f"search        p50 {percentile(searches, 50):.1f} ms, p95 {percentile(searches, 95):.1f} ms (target: under 25)"
+        f"search        p50 {percentile(searches, 50):.1f} ms, "
+        f"p95 {percentile(searches, 95):.1f} ms (target: under 25)"
     )
     print(
-        f"write p95     {percentile(alone, 95):.1f} ms alone, {percentile(meanwhile, 95):.1f} ms during searches"
+        f"write p95     {percentile(alone, 95):.1f} ms alone, "
+        f"{percentile(meanwhile, 95):.1f} ms during searches"
     )
     print(f"server memory {peer.memory() / 2**20:.0f} MB (target: under 500)")
 
