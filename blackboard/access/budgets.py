@@ -16,6 +16,7 @@ from blackboard.board.shapes import moment
 from blackboard.errors import Problem
 
 CALLS, USAGE = "model-call/", "usage/"
+_QUOTA = "(quota)"
 _SHORTEST_REPLY = 256
 
 Tokens = Annotated[int, Meta(ge=0, le=10**9)]
@@ -41,6 +42,13 @@ class Spent(Struct):
     open_cost: float = 0
 
 
+class Allowance(Struct):
+    """A limit on cost that comes with one piece of work, and the row that counts towards it."""
+
+    row: str
+    cost: float
+
+
 class Reservation(Struct):
     spender: Spender
     kind: str
@@ -49,6 +57,7 @@ class Reservation(Struct):
     choice: ModelChoice
     input_tokens: int
     output_tokens: int
+    allowance: Allowance | None = None
 
 
 class Used(Struct):
@@ -92,6 +101,10 @@ async def _spent(view: View, row: str) -> Spent:
     return msgspec.json.decode(found.value, type=Spent) if found else Spent()
 
 
+async def cost_in(view: View, row: str) -> float:
+    return (await _spent(view, row)).cost
+
+
 async def share_left(view: View, rules: ModelRules, spender: Spender) -> float:
     """Of the tightest budget that is not a single model's."""
     shares = [1.0]
@@ -110,6 +123,9 @@ async def reserve(tx: Transaction, rules: ModelRules, id: str, call: Reservation
     """Near the end of a budget this shortens ``call.output_tokens`` before it refuses."""
     choice = call.choice
     limits = [(budget, await _spent(tx, row)) for budget, row in _binding(rules, call.spender, call.time)]
+    if call.allowance:
+        quota = Budget(per="task", name=_QUOTA, cost=call.allowance.cost)
+        limits.append((quota, await _spent(tx, call.allowance.row)))
     unpriced = call.spender.model not in rules.available and not choice.marked_local
     if unpriced and any(budget.cost is not None for budget, _ in limits):
         raise Problem(
@@ -134,6 +150,8 @@ async def reserve(tx: Transaction, rules: ModelRules, id: str, call: Reservation
 
 
 def _over(budget: Budget, spender: Spender) -> Problem:
+    if budget.name == _QUOTA:
+        return Problem(402, "model_over_budget", "This call could pass the cost that its request allows.")
     whose = "the board" if budget.per == "board" else f"the {budget.per} {getattr(spender, budget.per)}"
     amounts = {"a cost of": budget.cost, "tokens:": budget.tokens}
     limit = ", ".join(f"{what} {amount:g}" for what, amount in amounts.items() if amount is not None)
@@ -143,7 +161,7 @@ def _over(budget: Budget, spender: Spender) -> Problem:
 
 
 async def _charge(tx: Transaction, call: Reservation, change: Spent) -> None:
-    rows = counter_rows(call.spender, call.time)
+    rows = counter_rows(call.spender, call.time) + ([call.allowance.row] if call.allowance else [])
     await tx.prefetch_rows(rows)
     for row in rows:
         pairs = zip(

@@ -1,5 +1,6 @@
 """Sending a message: addressing it, placing it in its chain, and holding it to its parent's quota."""
 
+import secrets
 from collections.abc import Callable
 from hashlib import sha256
 
@@ -14,7 +15,7 @@ from blackboard.board.causes import act_on
 from blackboard.board.shapes import moment
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Escalation, escalate
-from blackboard.tasks import mailboxes
+from blackboard.tasks import mailboxes, quotas
 from blackboard.tasks.envelopes import (
     MESSAGES,
     OPEN,
@@ -32,6 +33,11 @@ from blackboard.tasks.records import Holder, Task, holder_named, ids_of
 
 FreshStart = Callable[[str, Holder], int]
 """The revision at which an agent in a space last had a reason of its own to act."""
+
+
+def _new_id() -> str:
+    """Random, so that no id that a sender chose can be in its way."""
+    return f"m{secrets.token_hex(8)}"
 
 
 async def recipient_of(tx: Transaction, space: str, name: str) -> Holder:
@@ -92,25 +98,12 @@ async def _hops(tx: Transaction, space: str, to: Holder, origin: Origin, fresh_s
     return 1
 
 
-def _within(parent: Message, quota: Quota, now: float) -> Quota:
-    """What is passed on comes out of what was given."""
-    cost, wait = quota.cost, quota.wait
-    if parent.quota.cost is not None:
-        left = max(parent.quota.cost - parent.committed, 0)
-        if cost is not None and cost > left + 1e-9:
-            raise Problem(422, "over_quota", f"Of the cost that {parent.id} allows, {left:g} is left.")
-        cost = left if cost is None else cost
-    if wait and parent.quota.wait:
-        wait = min(wait, max(parent.sent_at.timestamp() + parent.quota.wait - now, 0.001))
-    return Quota(cost, wait)
-
-
 async def send(
     tx: Transaction, rules: Rules, space: str, new: NewMessage, fresh_start: FreshStart
 ) -> Message:
     origin, sender = replace(tx.origin), party(tx.origin.caller)
     fingerprint = sha256(msgspec.json.encode((sender, new))).hexdigest()
-    id = new.id or f"m{tx.next_revision}-{fingerprint[:6]}"
+    id = new.id or _new_id()
     if earlier := await tx.load(space, MESSAGES + id, Message):
         if earlier.fingerprint == fingerprint:
             return earlier
@@ -135,7 +128,8 @@ async def send(
         parent=parent.id if parent else None,
         chain=(*path, to.agent),
         hops=await _hops(tx, space, to, origin, fresh_start),
-        ttl=new.ttl or tx.settings.message_ttl,
+        # A person may be away for days, so what is sent to one keeps until it is read.
+        ttl=new.ttl or (None if to.agent == to.person else tx.settings.message_ttl),
         quota=new.quota,
         sent_at=moment(tx.now),
         fingerprint=fingerprint,
@@ -150,14 +144,13 @@ async def send(
             expires=tx.now + tx.settings.task_timeout,
         )
     if parent and parent.state in OPEN and new.type in ("task_delegate", "tool_call"):
-        message.quota = _within(parent, new.quota, tx.now)
+        message.quota = await quotas.within(tx, parent, new.quota)
         if parent.quota.cost is not None:
             parent.committed += message.quota.cost or 0
             await mailboxes.save(tx, parent, "message.committed")
     if new.type == "approval_request":
-        # Waiting for a person has no time-out, unless the sender sets one.
-        message.ttl, message.escalation = new.ttl, await _ask_person(tx, rules, message)
-    elif message.quota.wait:
+        message.escalation = await _ask_person(tx, rules, message)
+    if message.quota.wait:
         message.ttl = min(new.ttl or message.quota.wait, message.quota.wait)
     await mailboxes.post(tx, message)
     if message.quota.wait and await mailboxes.waiting_cycle(tx, message):
@@ -190,6 +183,8 @@ async def _answer(tx: Transaction, request: Message, reply: Message) -> Message:
             409, "message_closed", f"The message {request.id} is {request.state}, and takes no reply."
         )
     reply.chain, reply.quota, request.answered_by = request.chain[:-1], Quota(), reply.id
+    if reply.cost is None and request.quota.cost is not None:
+        reply.cost = await quotas.cost_of(tx, request)
     # A sender who waits gets it as the answer to that call, and must not find it among its work as well.
     if request.quota.wait:
         reply.state = "done"
@@ -229,12 +224,15 @@ async def _ask_person(tx: Transaction, rules: Rules, message: Message) -> str:
             msgspec.json.encode({"payload": payload, "notes": message.notes, "facts": message.facts})
         ),
     )
-    return (await escalate(tx, rules, escalation, message.recipient, message.audience)).id
+    # A deputy is not a party to the message.
+    return (
+        await escalate(tx, replace(rules, deputies={}), escalation, message.recipient, message.audience)
+    ).id
 
 
 def _notice(tx: Transaction, space: str, sender: str, to: Holder, content: Content) -> Message:
     """A message that the server writes for a person."""
-    id = f"m{tx.next_revision}"
+    id = _new_id()
     return Message(
         **msgspec.structs.asdict(content),
         id=id,

@@ -5,9 +5,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from blackboard.board import Origin, View
+from blackboard.board import Origin, Transaction, View
 from blackboard.sessions.convening import NewSession, open_session
+from blackboard.sessions.ideas import critiques_of, ideas_of
 from blackboard.sessions.questions import Question, ask, load_questions
+from blackboard.sessions.ranking import ranked
 from blackboard.sessions.session import Parent, Session
 from blackboard.tasks.flow import Flow
 from blackboard.tasks.records import Step
@@ -45,9 +47,17 @@ async def awaits_ruling(view: View, ended: Question | Session) -> bool:
     return any(question.state == "escalated" for question in await _questions_of(view, ended))
 
 
-async def outcome_of(view: View, ended: Question | Session) -> bytes | None:
+async def _ideas_in(tx: Transaction, session: Session) -> bytes | None:
+    groups = ranked(await ideas_of(tx, tx.origin.caller, session), await critiques_of(tx, session))
+    best = [{"text": group.text, "score": group.score, "authors": group.authors} for group in groups]
+    return msgspec.json.encode({"session": session.id, "ideas": best}) if best else None
+
+
+async def outcome_of(tx: Transaction, ended: Question | Session) -> bytes | None:
     """The step's result, or None if something was left undecided."""
-    questions = await _questions_of(view, ended)
+    if isinstance(ended, Session) and ended.kind == "brainstorm" and ended.state != "closed":
+        return await _ideas_in(tx, ended)
+    questions = await _questions_of(tx, ended)
     decided = [question for question in questions if question.state == "decided"]
     if ended.state != "concluded" and (ended.state == "closed" or not decided or decided != questions):
         return None

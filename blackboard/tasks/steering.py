@@ -54,6 +54,7 @@ async def submit(
         trace_id=tx.origin.trace_id,
         submitted_at=moment(tx.now),
     )
+    tx.never_written(space, task.key)
     await tx.put(space, task.key, task, type="task.submitted")
     tx.set_row(listing_row(space, task.id), task.id.encode())
     planning = NewStep(id=PLAN, capability=PLAN, assignee=agent, checkpoint=review_plan)

@@ -31,9 +31,8 @@ async def add_steps(flow: Flow, planned: Sequence[NewStep], *, plans: bool = Fal
             steps[needed].feeds.append(step.id)
     await _check_names(flow, planned)
     inputs = {new.id: bytes(new.input) for new in planned if bytes(new.input) != b"null"}
-    await tx.prefetch(
-        [(flow.space, key) for key in (*map(task.step_key, steps), *map(task.input_key, inputs))]
-    )
+    for key in (*map(task.step_key, steps), *map(task.input_key, inputs)):
+        tx.never_written(flow.space, key)
     counts[WAITING_DEPENDENCY] = counts.get(WAITING_DEPENDENCY, 0) + len(steps)
     for step in steps.values():
         if step.id in inputs:

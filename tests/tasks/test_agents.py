@@ -13,6 +13,11 @@ from blackboard.agents.command import CommandAgent
 from blackboard.client import Client
 
 
+@pytest.fixture
+def database():
+    """These test what lies outside the server, so one store will do."""
+
+
 class Shop(Agent):
     """Buys things."""
 

@@ -12,6 +12,11 @@ from agents_plugins.assistant.agents import Assistant, Planner
 from blackboard.agents import Problem
 
 
+@pytest.fixture
+def database():
+    """These test what lies outside the server, so one store will do."""
+
+
 def calls(name, **arguments):
     call = {"id": "c1", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
     return chat(None, finish="tool_calls", calls=[call])
@@ -107,3 +112,17 @@ async def test_with_no_model_its_step_goes_straight_to_a_person(team, employ):
     await employ(team.ana, Assistant(), "ada", capabilities={"general": 0.5})
     await submit(team.ana, step("a", "general"))
     assert "Attempt 1: ada cannot do it: No model is set" in (await inbox(team.ana, wait=20))[0]["reason"]
+
+
+async def test_its_model_calls_are_held_to_the_request_s_quota(start, employ, client_of):
+    async with model_server("Done.") as provider:
+        rules = (
+            f"models: {{available: {{paid: {{model: '{provider.name}', input_price: 1, output_price: 1}}}}}}"
+        )
+        team = await Team.gather((await start(rules=rules)).admin)
+        await employ(team.ana, Assistant({"model": "paid"}), "ada")
+        asker = client_of(await team.bo.add_agent("asker"))
+        with pytest.raises(Problem, match="the cost that its request allows"):
+            await asker.call("ada", "Think hard.", cost=0.0001)
+        assert provider.requests == []
+        assert (await asker.call("ada", "Think hard.", cost=1)).cost == pytest.approx(25e-6)

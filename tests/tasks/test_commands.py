@@ -23,6 +23,11 @@ steps:
 """
 
 
+@pytest.fixture
+def database():
+    """These test what lies outside the server, so one store will do."""
+
+
 def run(who, *arguments):
     variables = {"BLACKBOARD_URL": who.url, "BLACKBOARD_TOKEN": who.token, "BLACKBOARD_SPACE": "team"}
     return asyncio.to_thread(CliRunner().invoke, main, list(map(str, arguments)), env=variables)

@@ -1,8 +1,9 @@
 import asyncio
+from pathlib import Path
 
 import pytest
 from support.api import Team
-from support.servers import eventually
+from support.servers import Server, eventually
 from support.tasks import ack, do, fail, step, submit, take, worker
 
 from blackboard.settings import Settings
@@ -92,3 +93,24 @@ async def test_the_breaker_opens_after_more_than_five_failures_and_probes(start)
         "breaker.opened",
         "breaker.closed",
     ]
+
+
+def test_the_manual_has_each_move_with_its_state():
+    rows = (Path(__file__).parents[2] / "docs" / "tasks.md").read_text().splitlines()
+    for move, (_, target) in MOVES.items():
+        assert any(f"`{move}`" in row and f"| {target} |" in row for row in rows), move
+
+
+async def test_a_step_wakes_an_agent_on_another_node(http, tmp_path, postgres):
+    near, far = [await Server(http, tmp_path / name, postgres).start() for name in ("near", "far")]
+    try:
+        team = await Team.gather(near.admin)
+        bot = await worker(team.bo, "bot")
+        poll = asyncio.create_task(take(bot.at(far.url), wait=60))
+        await far.parked()
+        id = await submit(team.ana, step("a"))
+        await ack(bot, await asyncio.wait_for(poll, 10), 1)
+        assert (await team.ana.at(far.url).get(f"S/tasks/{id}"))["result"] == 1
+    finally:
+        await near.stop()
+        await far.stop()

@@ -327,3 +327,14 @@ async def test_revoking_ends_a_parked_take(team, server):
     await server.parked()
     await team.bo.delete(f"/v1/tokens/{bot.token_id}")
     assert (await asyncio.wait_for(poll, 10)).status == 401
+
+
+async def test_a_step_can_be_a_brainstorm(team):
+    muse = await team.ana.add_agent("muse")
+    session = {"topic": "A name", "kind": "brainstorm", "panel": ["muse"]}
+    id = await submit(team.ana, {"id": "names", "session": session})
+    path = f"S/sessions/{(await muse.get('/v1/work'))['work'][0]['id']}"
+    await muse.post(f"{path}/ideas", {"text": "Chalk"})
+    await muse.post(f"{path}/done", {"stage": "proposing"})
+    await team.ana.post(f"{path}/proceed")
+    assert [idea["text"] for idea in (await team.ana.get(f"S/tasks/{id}"))["result"]["ideas"]] == ["Chalk"]

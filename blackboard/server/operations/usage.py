@@ -20,6 +20,7 @@ from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
+from blackboard.tasks.quotas import allowance_for
 
 feature = Feature("Models")
 
@@ -100,6 +101,7 @@ async def reserve(call: Call, space: str, body: NewCall) -> Reserved:
             choice,
             body.input_tokens,
             body.output_tokens,
+            await allowance_for(tx, tx.origin.cause),
         )
         await budgets.reserve(tx, rules.models, id, reservation, body.seconds + _GRACE_SECONDS)
         return Reserved(id, reservation.output_tokens)
