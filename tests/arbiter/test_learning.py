@@ -166,3 +166,15 @@ def test_a_history_of_wide_questions_is_bounded():
     for number in range(1000):
         history.add(number, Example(tuple(map(str, range(200))), [], "learn", "0"))
     assert (history.questions, history.rulings, len(history.examples)) == (1000, 1000, 300)
+
+
+def test_audits_catch_a_panel_that_goes_wrong_together():
+    def leader(chance, truth, when, others):
+        return (truth if chance.random() < (0.97 if when < 0.4 else 0.55) else opposite(truth)), 0.9
+
+    def follower(chance, truth, when, others):
+        return others["a"].answer, 0.9
+
+    run = Run(1000, rules=TARGET.replace("0.1", "0.1, audit_rate: 0.15"), a=leader, b=follower)
+    assert run.share("decided", 200, 400) > 0.7
+    assert run.share("decided", 700) < 0.1

@@ -1,8 +1,12 @@
 """Checking, testing, explaining, replaying and tuning, without a server."""
 
+import re
+from pathlib import Path
+
 import jsonschema_rs
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 from ruamel.yaml import YAML
 from support.panels import case_of, honest, opposite, rules_from, synthetic
 
@@ -12,6 +16,7 @@ from blackboard.arbiter.explanation import explain
 from blackboard.arbiter.loading import DEFAULTS, PRESETS, shipped_layer
 from blackboard.arbiter.past import Past
 from blackboard.arbiter.replay import Replay
+from blackboard.arbiter.rule_tests import run_cases
 from blackboard.arbiter.tuning import tune_file
 from blackboard.cli import main
 from blackboard.errors import Problem
@@ -207,3 +212,26 @@ def test_a_proposal_changes_only_the_lines_that_it_must(text):
 def test_tuning_with_too_few_rulings_says_how_many_it_needs():
     with pytest.raises(Problem, match=r"needs 10 rulings.*there are 3"):
         tune_file(rules_from(), Layer("team.yaml", ""), history_with(3)[0], None, None)
+
+
+def test_tuning_one_domain_edits_only_that_domain():
+    history = [replace(past, case=replace(past.case, domain="cost")) for past in history_with(30)[0]]
+    tuned = rules_from(tune_file(rules_from(), Layer("team.yaml", ""), history, "cost", 0.15).text)
+    assert tuned.domains["cost"].weights.keys() == {"good", "loud", "echo"}
+    assert (tuned.weights, tuned.thresholds) == (rules_from().weights, rules_from().thresholds)
+
+
+@pytest.mark.parametrize("page", ["rules.md", "learning.md"])
+def test_the_manuals_examples_work(page):
+    blocks = re.findall(
+        r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text("utf-8"), re.DOTALL
+    )
+    assert blocks
+    for block in blocks:
+        if block.startswith("cases:"):
+            assert {result.status for result in run_cases(rules_from(WEIGHTS), Layer(page, block))} == {
+                "passed"
+            }
+        else:
+            checked = check([Layer(page, block)])
+            assert checked.errors == checked.warnings == []
