@@ -31,7 +31,7 @@ def written_into(file: Layer, proposal: Proposal, present: Thresholds) -> Propos
         # YAML read a name such as 7 as a number.
         weights[next((key for key in weights if str(key) == agent), agent)] = weight
     for name in ("support", "margin"):
-        if proposal.thresholds and getattr(proposal.thresholds, name) != getattr(present, name):
+        if getattr(proposal.thresholds, name) != getattr(present, name):
             _section(scope, "thresholds")[name] = getattr(proposal.thresholds, name)
 
     # The guess is of lists, if there are any. Mappings are measured by the first key under another.

@@ -43,14 +43,15 @@ class AgentRecord(Struct):
 
 
 class Proposal(Struct, kw_only=True):
-    """``thresholds`` is None if none meet the target. ``learns`` says that a rule's target overrides them."""
+    """Where no thresholds meet the target, these are the safest. With ``learns``, a rule overrides them."""
 
     domain: str | None
     target_error: float
     questions: int
     rulings: int
     weights: dict[str, float]
-    thresholds: Thresholds | None
+    thresholds: Thresholds
+    meets_target: bool
     current: Performance
     proposed: Performance
     curve: list[TradeOff]

@@ -43,9 +43,7 @@ class Outlook(Struct):
     margin: Floats
     wrong: Floats
 
-    def decided(self, thresholds: Thresholds | None) -> Flags:
-        if thresholds is None:
-            return np.zeros(len(self.wrong), dtype=bool)
+    def decided(self, thresholds: Thresholds) -> Flags:
         return (self.support >= thresholds.support) & (self.margin >= max(thresholds.margin, 1e-9))
 
 
@@ -142,17 +140,20 @@ class _Tuning:
             for fit in fits
         ]
 
-    def _choose(self, outlook: Outlook, rulings: int, target: float) -> Thresholds | None:
-        """Of the thresholds that decide about the most within the target, the nearest to today's."""
+    def _choose(self, outlook: Outlook, rulings: int, target: float) -> tuple[Thresholds, bool]:
+        """The thresholds that decide most within the target and True, or else the safest and False."""
         decided = (outlook.support >= _SUPPORTS) & (outlook.margin >= _MARGINS)
         counts = decided.sum(axis=1)
+        if not counts.any():
+            return self.thresholds, False
         doubt = 0.5 * np.sqrt(target * (1 - target) / np.clip(counts, 1, rulings))
-        safe = (counts > 0) & (decided @ outlook.wrong / np.maximum(counts, 1) + doubt <= target)
-        if not safe.any():
-            return None
+        bound = np.where(counts > 0, decided @ outlook.wrong / np.maximum(counts, 1) + doubt, np.inf)
+        safe = bound <= max(target, bound.min())
+        # Of those that are about as good, the nearest to today's.
         distance = np.ravel(abs(_SUPPORTS - self.thresholds.support) + abs(_MARGINS - self.thresholds.margin))
         best = np.where(safe & (counts >= 0.99 * counts[safe].max()), distance, np.inf).argmin()
-        return replace(self.thresholds, support=_SUPPORTS[best].item(), margin=_MARGINS[best].item())
+        chosen = replace(self.thresholds, support=_SUPPORTS[best].item(), margin=_MARGINS[best].item())
+        return chosen, bool(bound[best] <= target)
 
     def _performance(self, decided: Flags, wrong: Floats) -> Performance:
         return Performance(
@@ -174,9 +175,8 @@ class _Tuning:
             training = Outlook(seen.support[~held_out], seen.margin[~held_out], seen.wrong[~held_out])
             wrong[held_out] = judged.wrong[held_out]
             for target in targets:
-                decided[target][held_out] = judged.decided(self._choose(training, fit.rulings, target))[
-                    held_out
-                ]
+                thresholds, _ = self._choose(training, fit.rulings, target)
+                decided[target][held_out] = judged.decided(thresholds)[held_out]
         return {target: self._performance(decided[target], wrong) for target in targets}
 
     def propose(self, target: float) -> Proposal:
@@ -184,13 +184,15 @@ class _Tuning:
         weights = whole.weights(self.written)
         (today,), (tuned,) = self._outlooks({}, whole), self._outlooks(weights, whole)
         held_out = self._cross_validate(whole, sorted({*TARGETS, target}))
+        thresholds, meets_target = self._choose(tuned, whole.rulings, target)
         return Proposal(
             domain=self.domain,
             target_error=target,
             questions=len(self.cases),
             rulings=whole.rulings,
             weights=weights,
-            thresholds=self._choose(tuned, whole.rulings, target),
+            thresholds=thresholds,
+            meets_target=meets_target,
             current=self._performance(today.decided(self.thresholds), today.wrong),
             proposed=held_out[target],
             curve=[TradeOff(t, p.to_people, p.error) for t, p in held_out.items() if p.error is not None],

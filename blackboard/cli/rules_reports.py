@@ -142,8 +142,8 @@ def print_proposal(proposal: Proposal) -> None:
 def _cautions(proposal: Proposal, target: str) -> list[str]:
     error = proposal.proposed.error
     cautions = {
-        f"No thresholds can be shown to hold the error to {target}, so only weights are proposed.": (
-            proposal.thresholds is None
+        f"No thresholds can be shown to hold the error to {target}, so these are the safest.": (
+            not proposal.meets_target
         ),
         f"The proposal missed {target} on the held-out questions.": bool(
             error and error > proposal.target_error

@@ -20,8 +20,8 @@ from blackboard.sessions.rulebook import (
     rules_key,
 )
 
-# These name endpoints, keys and budgets, which are the whole server's.
-SERVER_SECTIONS = ("models", "memory")
+# These are read from the server's rules alone, so in a space's file they would do nothing.
+SERVER_SECTIONS = ("models", "memory", "roles")
 
 
 class RulesVersion(Struct):

@@ -235,3 +235,11 @@ def test_the_manuals_examples_work(page):
         else:
             checked = check([Layer(page, block)])
             assert checked.errors == checked.warnings == []
+
+
+def test_a_target_out_of_reach_gets_the_safest_thresholds_and_says_so():
+    history = history_with(50)[0]
+    proposal = tune_file(rules_from(), Layer("team.yaml", ""), history, None, 0.001)
+    assert not proposal.meets_target
+    assert rules_from(proposal.text).thresholds == proposal.thresholds
+    assert proposal.thresholds.support > 0.8 and proposal.proposed.error < proposal.current.error
