@@ -1,5 +1,6 @@
 """``blackboard task``."""
 
+import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ Json = dict[str, Any]
 
 _PLAN_SUFFIXES = (".yaml", ".yml", ".json")
 _LARGEST_PLAN = 16 * 2**20
+_LOOKS = (2, 8, 20)
 _ENDS = {"COMPLETED": 0, "FAILED": 3, "CANCELLED": 3}
 _STATES = ("PENDING", "RUNNING", "WAITING_APPROVAL", *_ENDS)
 
@@ -42,7 +44,19 @@ def read_plan(path: Path) -> Json:
         raise Problem(problem.status, "bad_plan", detail) from problem
     if not isinstance(plan, dict) or not isinstance(plan.get("goal"), str):
         raise Problem(422, "bad_plan", f"{path} needs a line `goal: ...`, and usually `steps:`.")
+    for step in plan["steps"] if isinstance(plan.get("steps"), list) else ():
+        if isinstance(step, dict):
+            _as_meant(step)
     return plan
+
+
+def _as_meant(step: Json) -> None:
+    """People number their steps, and write one need without brackets."""
+    if type(step.get("id")) is int:
+        step["id"] = str(step["id"])
+    needs = step.get("needs")
+    needs = needs if isinstance(needs, list) else [] if needs is None else [needs]
+    step["needs"] = [str(need) if type(need) is int else need for need in needs]
 
 
 def _text(value: object) -> str:
@@ -158,22 +172,45 @@ def _move_line(event: Entry) -> str:
     return "  ".join(filter(None, parts))
 
 
+def _print_standing(steps: list[Json]) -> None:
+    for step in steps:
+        parts = (one_line(step["id"]), step["state"], step["agent"], one_line(_note(step), 300))
+        say("  ".join(filter(None, parts)), err=True)
+
+
+async def _tell_of_untakeable(client: AsyncClient, task: Json) -> None:
+    """That no agent can do a step is no event, and a planner that lacks a model says so only once called."""
+    told = {step["id"]: step["reason"] for step in task["steps"]}
+    for seconds in _LOOKS:
+        await asyncio.sleep(seconds)
+        steps = (await client.task(task["id"]))["steps"]
+        news = [s for s in steps if (s["reason"] or "").startswith("No agent") and not told.get(s["id"])]
+        _print_standing(news)
+        told |= {step["id"]: step["reason"] for step in news}
+
+
+async def _follow(client: AsyncClient, key: str, cursor: str, format: str) -> None:
+    async for event in client.watch(key, cursor=cursor):
+        if event.key == key and event.value["state"] in _ENDS:
+            return
+        if event.key.startswith(f"{key}/steps/"):
+            if format == "json":
+                print_json(event, indent=0)
+            else:
+                say(_move_line(event), err=True)
+
+
 async def _watch(client: AsyncClient, id: str, format: str) -> None:
-    key, cursor = f"_tasks/{id}", (await client.events("_tasks/")).cursor
+    cursor = (await client.events("_tasks/")).cursor
     task = await client.task(id)
     if task["state"] not in _ENDS:
-        for step in task["steps"] if format == "text" else ():
-            if step["state"] != "WAITING_DEPENDENCY" or _note(step):
-                parts = (one_line(step["id"]), step["state"], step["agent"], one_line(_note(step), 300))
-                say("  ".join(filter(None, parts)), err=True)
-        async for event in client.watch(key, cursor=cursor):
-            if event.key == key and event.value["state"] in _ENDS:
-                break
-            if event.key.startswith(f"{key}/steps/"):
-                if format == "json":
-                    print_json(event, indent=0)
-                else:
-                    say(_move_line(event), err=True)
+        _print_standing([s for s in task["steps"] if s["state"] != "WAITING_DEPENDENCY" or _note(s)])
+        telling = asyncio.create_task(_tell_of_untakeable(client, task))
+        try:
+            await _follow(client, f"_tasks/{id}", cursor, format)
+        finally:
+            telling.cancel()
+            await asyncio.gather(telling, return_exceptions=True)
         task = await client.task(id)
     if format == "json":
         print_json(task, indent=0)

@@ -62,6 +62,8 @@ def test_a_plan_file_reads_the_same_however_it_was_saved(tmp_path):
     clean = read("a.yaml", PLAN.encode())
     assert read("b.YML", b"\xef\xbb\xbf---\r\n\r\n" + PLAN.replace("\n", "\r\n").encode()) == clean
     assert read("c.json", b"\xef\xbb\xbf" + json.dumps(clean).encode()) == clean
+    numbered = read("d.yaml", b"goal: Go\nsteps:\n- {id: 1, needs: }\n- {id: 2, needs: 1}")
+    assert numbered["steps"] == [{"id": "1", "needs": []}, {"id": "2", "needs": ["1"]}]
     for data, words in [
         (PLAN.encode("utf-16"), "UTF-8"),
         (b"goal: x\n\tsteps: []", "line 2"),
