@@ -7,7 +7,7 @@ so its span cannot be handed a parent. Instead the span that begins a trace take
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -43,21 +43,21 @@ def first_span_of(trace_id: str) -> str:
     return trace_id[16:] if int(trace_id[16:], 16) else trace_id[:16]
 
 
-class Span:
-    def __init__(self) -> None:
-        self.attributes: dict[str, str | int | None] = {}
-
-
 @contextmanager
-def agent_span(name: str, trace_id: str | None, attributes: Attributes) -> Iterator[Span]:
-    """A span in an agent's process: inside the current one, or else under the first of its trace."""
-    span, export = Span(), exporter("blackboard-agents")
-    span.attributes.update(attributes)
-    if export is None:
-        yield span
-    else:
-        with export.current(name, trace_id, trace_id and first_span_of(trace_id), span.attributes):
-            yield span
+def agent_span(
+    name: str, trace_id: str | None, attributes: Attributes
+) -> Iterator[dict[str, str | int | None]]:
+    """A span in an agent's process: inside the current one, or else under the first of its trace.
+
+    Gives its attributes, to be added to.
+    """
+    growing, export = dict(attributes), exporter("blackboard-agents")
+    with (
+        export.current(name, trace_id, trace_id and first_span_of(trace_id), growing)
+        if export
+        else nullcontext()
+    ):
+        yield growing
 
 
 def parent_header() -> dict[str, str]:

@@ -17,6 +17,7 @@ from blackboard.agents.stepping import Stepper
 from blackboard.client import AsyncClient, Entry, Problem, Step
 from blackboard.client.polling import POLL_SECONDS
 from blackboard.client.transport import pauses
+from blackboard.tracing import agent_span, parent_header
 
 log = logging.getLogger(__name__)
 
@@ -139,12 +140,13 @@ class Runner:
         context = work.get("context")
         asked_model = context.get("model") if isinstance(context, dict) else None
         task = work.get("task") or work.get("session") or work.get("id")
-        job = partial(self._job, work["space"], work.get("trace_id"), asked_model, task, work.get("cause"))
+        trace_id = work.get("trace_id")
+        job = partial(self._job, work["space"], trace_id, asked_model, task, work.get("cause"))
         try:
             async with self._slots:
-                if reason := await self._attempt(label, lambda: self._agent.handle(work, job())):
+                if reason := await self._attempt(label, lambda: self._agent.handle(work, job()), trace_id):
                     await self._attempt(
-                        f"giving up {label}", lambda: self._agent.give_up(work, reason, job())
+                        f"giving up {label}", lambda: self._agent.give_up(work, reason, job()), trace_id
                     )
         finally:
             del self._running[label]
@@ -160,10 +162,11 @@ class Runner:
     ) -> Job:
         """Each write of the job names its ``cause``, from which the server works out hops and chain."""
         may_choose = isinstance(asked_model, str) and not self._assignment.personal
+        board = self._client.using(
+            space=space, trace_id=trace_id, headers={"Blackboard-Cause": cause} if cause else None
+        )
         return Job(
-            self._client.using(
-                space=space, trace_id=trace_id, headers={"Blackboard-Cause": cause} if cause else None
-            ),
+            board.using(headers=parent_header()),
             self._assignment.person,
             model=self._agent.settings["model"],
             asked_model=str(asked_model) if may_choose else None,
@@ -180,18 +183,20 @@ class Runner:
         return job
 
     async def _attempt(
-        self, label: str, act: Callable[[], Awaitable[None]], attempts: int = ATTEMPTS
+        self, label: str, act: Callable[[], Awaitable[None]], trace_id: str | None, attempts: int = ATTEMPTS
     ) -> str | None:
         """Run the agent's code, with retries. If it fails in the end, returns a reason fit for the space."""
         job = f"{self._assignment.name} for {self._assignment.person}: {label}"
         reason = detail = "it crashed or froze its worker process each time."
+        about = {"gen_ai.agent.name": self._assignment.name, "blackboard.person": self._assignment.person}
         lost = self._observer.began(job)
         delays = pauses(1, 4)
         try:
             for attempt in range(lost + 1, attempts + 1):
                 try:
-                    async with asyncio.timeout(self._agent.time_limit) as limit:
-                        await act()
+                    with agent_span(f"invoke_agent {self._assignment.name}", trace_id, about):
+                        async with asyncio.timeout(self._agent.time_limit) as limit:
+                            await act()
                     return None
                 except (Exception, SystemExit, asyncio.CancelledError) as error:
                     if (task := asyncio.current_task()) and task.cancelling():
@@ -203,7 +208,13 @@ class Runner:
                     if not isinstance(error, Problem):
                         # Any other message may hold a key or a path, so it is for whoever runs the agent.
                         reason = f"it raised {type(error).__name__}. Whoever runs it has the details."
-                    log.warning("%s failed: %s", job, detail, exc_info=not isinstance(error, Problem))
+                    log.warning(
+                        "%s failed in trace %s: %s",
+                        job,
+                        trace_id,
+                        detail,
+                        exc_info=not isinstance(error, Problem),
+                    )
                     if isinstance(error, Problem) and error.code == "loop_detected":
                         break
                 if attempt < attempts:
@@ -233,7 +244,9 @@ class Runner:
                 for event in page.events:
                     if event.revision > mark.revision and self._watched(event):
                         await self._attempt(
-                            f"{event.key} version {event.version} in {space}", partial(self._react, event)
+                            f"{event.key} version {event.version} in {space}",
+                            partial(self._react, event),
+                            event.trace_id,
                         )
                         done = page.cursor if event is page.events[-1] else mark.cursor
                         mark = Bookmark(done, event.revision)

@@ -11,7 +11,7 @@ from blackboard.client import AsyncClient, Problem, Step
 from blackboard.client.holding import holding
 from blackboard.client.polling import POLL_SECONDS
 
-Attempt = Callable[[str, Callable[[], Awaitable[None]]], Awaitable[str | None]]
+Attempt = Callable[[str, Callable[[], Awaitable[None]], str | None], Awaitable[str | None]]
 
 # No retry can help with these, so the step goes straight to its rule or a person.
 _FINAL = ("model_needs_person", "model_over_budget", "model_unknown", "not_approved", "bad_arguments")
@@ -79,7 +79,7 @@ class Stepper:
         # A refusal here means that the lease is lost, and then the server has seen to the step.
         with suppress(Problem):
             async with holding(self._board.using(trace_id=step.trace_id), step, self._agent.lease):
-                working = asyncio.ensure_future(self._attempt(label, perform))
+                working = asyncio.ensure_future(self._attempt(label, perform, step.trace_id))
                 try:
                     while not (working.done() or step.lost):
                         await asyncio.wait([working], timeout=_LOOK_SECONDS)

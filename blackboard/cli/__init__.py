@@ -30,6 +30,9 @@ COMMANDS = {
     "agents": ("agents", "Run and manage agents."),
     "connect": ("connect", "Connect the agent in your editor, over MCP."),
     "mcp": ("mcp", "Serve MCP over standard input and output."),
+    "notify": ("notify", "Send notices to people's chat or mail."),
+    "chat": ("chat", "Take slash commands from a chat tool."),
+    "webhooks": ("webhooks", "Post events to other programs, and take theirs."),
     "get": ("entries", "Print an entry."),
     "put": ("entries", "Write an entry, or add a tuple."),
     "delete": ("entries", "Delete an entry."),
@@ -48,6 +51,7 @@ COMMANDS = {
     "copy": ("backup", "Copy a SQLite board to PostgreSQL."),
     "memory": ("memory", "Remember facts and documents, and search them."),
     "usage": ("usage", "Show the tokens and cost of models."),
+    "metrics": ("metrics", "Read Prometheus metrics, or make a token for them."),
     "doctor": ("doctor", "Try the store, rules, plugins and models."),
 }
 

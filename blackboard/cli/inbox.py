@@ -8,8 +8,9 @@ import click
 from blackboard.cli.embedded import with_board
 from blackboard.cli.inbox_text import Json, escalation_text, heading, one_line, shown
 from blackboard.cli.options import format_option, print_json, say
-from blackboard.cli.prompts import as_answer, menu, read_line
+from blackboard.cli.prompts import read_line
 from blackboard.client import AsyncClient, Problem, segment
+from blackboard.typed_answers import as_answer, menu
 
 
 async def waiting(client: AsyncClient) -> list[Json]:

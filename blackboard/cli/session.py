@@ -9,8 +9,8 @@ from blackboard.cli.brainstorm_dialogue import ranking_lines
 from blackboard.cli.inbox_text import Json, mediation_lines, one_line, opinion_lines, shown, wrapped
 from blackboard.cli.invitations import print_invitations
 from blackboard.cli.options import format_option, in_space, print_json, print_table, say
-from blackboard.cli.prompts import as_answer, menu
 from blackboard.client import AsyncClient, Problem
+from blackboard.typed_answers import as_answer, menu
 
 reason_option = click.option("--reason", default="", help="Why, for the record.")
 panel_option = click.option("--panel", multiple=True, metavar="NAME", help="An agent or person. Repeatable.")

@@ -1,6 +1,7 @@
 """Which addresses the server may call. The admin may name any, and allows the rest to others."""
 
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from yarl import URL
 
@@ -32,7 +33,7 @@ class Destination(NamedTuple):
         if str(self) != str(other):
             return False
         # A receiver may resolve these itself, and end up outside the allowed path.
-        climbs = ".." in other.path or "\\" in other.path
+        climbs = any(part in unquote(other.path) for part in ("..", "\\"))
         return not self.path or (not climbs and f"{other.path}/".startswith(f"{self.path}/"))
 
 
@@ -47,7 +48,7 @@ def _parsed(text: str) -> URL:
 
 def _destination(url: URL) -> Destination:
     port = None if url.scheme in WEB and url.is_default_port() else url.explicit_port
-    return Destination(url.scheme, url.raw_host or "", port, url.path.rstrip("/"))
+    return Destination(url.scheme, url.raw_host or "", port, url.raw_path.rstrip("/"))
 
 
 def web_destination(text: str) -> Destination:
@@ -71,7 +72,7 @@ def as_allowance(text: str) -> str:
             "Allow a place with no secret in it, as https://ci.example.com/hooks or mailtos://example.com, "
             f"or one of these services: {', '.join(f'{scheme}://' for scheme in FIXED_HOSTS)}.",
         )
-    return str(place) + url.raw_path.rstrip("/")
+    return str(place) + place.path
 
 
 async def allowances(view: View) -> list[str]:

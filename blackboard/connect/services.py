@@ -11,7 +11,7 @@ from blackboard.errors import Problem
 
 # Their records quote URLs, which are secrets here.
 for _name in ("apprise", "urllib3"):
-    logging.getLogger(_name).propagate = False
+    logging.getLogger(_name).setLevel(logging.CRITICAL + 1)
 
 _ASSET = AppriseAsset(app_id="Blackboard", app_desc="Blackboard", async_mode=False, http_redirects=False)
 

@@ -12,6 +12,7 @@ from blackboard.models.adapter import Adapter
 from blackboard.models.failures import TRANSIENT, InvalidReply, ModelError
 from blackboard.models.messages import Completion, Message, Reply, Request, Usage
 from blackboard.models.reading import check_calls, without_thinking
+from blackboard.tracing import agent_span
 
 T = TypeVar("T")
 
@@ -52,7 +53,9 @@ class Exchange(Generic[T]):
         while True:
             try:
                 request = replace(request, max_tokens=min(request.max_tokens, space))
-                return self._accept(await (complete or adapter.complete)(request), adapter, request)
+                return self._accept(
+                    await _traced(complete or adapter.complete, adapter, request), adapter, request
+                )
             except InvalidReply as complaint:
                 if attempt >= patience.retries:
                     detail = f"{adapter.name} gave no valid reply: {complaint}"
@@ -101,6 +104,20 @@ class Exchange(Generic[T]):
         if last.role == "user":
             return replace(request, messages=(*earlier, replace(last, text=f"{last.text}\n\n{note}")))
         return replace(request, messages=(*earlier, last, Message("user", note)))
+
+
+async def _traced(
+    complete: Callable[[Request], Awaitable[Completion]], adapter: Adapter, request: Request
+) -> Completion:
+    # What follows an @ in a model's name is an address, which may hold a key.
+    name = adapter.name.partition("@")[0]
+    with agent_span(f"chat {name}", None, {"gen_ai.request.model": name}) as attributes:
+        completion = await complete(request)
+        attributes["gen_ai.response.model"] = completion.model
+        if completion.usage:
+            attributes["gen_ai.usage.input_tokens"] = completion.usage.input_tokens
+            attributes["gen_ai.usage.output_tokens"] = completion.usage.output_tokens
+        return completion
 
 
 def usage_of(completion: Completion, adapter: Adapter, request: Request) -> Usage:

@@ -27,13 +27,16 @@ class Repeated(Exception):
 class Once:
     """One caller's Idempotency-Key, and the request that it came with."""
 
-    def __init__(self, caller: Caller, key: str, request: bytes, secret: bool) -> None:
+    def __init__(
+        self, caller: Caller, key: str, request: bytes, secret: bool, seconds: float | None = None
+    ) -> None:
         self.row = (
             f"{ROWS}{caller.principal}/{caller.actor}/{sha256(key.encode(errors='replace')).hexdigest()}"
         )
         # The key is not stored, so it salts the fingerprint: no guess at a request can be tried against that.
         self._fingerprint = sha256(key.encode(errors="replace") + request).hexdigest()
         self._secret = secret
+        self._seconds = seconds
 
     def cover(self, more: bytes) -> None:
         """Count this as part of the request, as the digest of a body that was streamed."""
@@ -61,4 +64,4 @@ class Once:
         if not self._secret:
             first.answer = Raw(msgspec.json.encode(answer))
             first.version = getattr(answer, "version", None)
-        tx.set_row(self.row, first, expires=tx.now + tx.settings.idempotency_seconds)
+        tx.set_row(self.row, first, expires=tx.now + (self._seconds or tx.settings.idempotency_seconds))
