@@ -121,7 +121,7 @@ class Teller:
         addresses = list(dict.fromkeys(msgspec.json.decode(row.value, type=Address) for row in rows))
         health.error = None
         if items := await self._still_news(await caller_of(board, channel.person), addresses):
-            health.error = await self.send(channel, *await self._message(items))
+            health.error = await self.send(channel, *await self._message(channel, items))
             if health.error:
                 health.failures += 1
                 return
@@ -151,14 +151,22 @@ class Teller:
                 ended.append(task)
         return waiting + ended
 
-    async def _message(self, items: list[Escalation | Task]) -> tuple[str, str]:
-        board, parts = self._board, []
+    async def _withheld(self, channel: Channel, item: Escalation | Task) -> bool:
+        board = self._board
+        event = await board.get(item.space, item.key if isinstance(item, Task) else ESCALATIONS + item.id)
+        # The admin may read a channel that they chose, and a narrow audience is closed to the admin too.
+        if channel.set_by != channel.person and (event is None or event.audience is not None):
+            return True
+        return await is_sensitive(board, await self._rulebook.in_force(board, None), item.space)
+
+    async def _message(self, channel: Channel, items: list[Escalation | Task]) -> tuple[str, str]:
+        parts = []
         for item in items[:_MOST_WORDED]:
-            sensitive = await is_sensitive(board, await self._rulebook.in_force(board, None), item.space)
+            withheld = await self._withheld(channel, item)
             if isinstance(item, Task):
-                parts.append(wording.task_notice(self._console, item, sensitive))
+                parts.append(wording.task_notice(self._console, item, withheld))
             else:
-                parts.append(wording.escalation_notice(self._console, item, sensitive))
+                parts.append(wording.escalation_notice(self._console, item, withheld))
         if len(items) > _MOST_WORDED:
             parts.append(f"And {len(items) - _MOST_WORDED} more.\n{wording.inbox_link(self._console)}")
         tasks = sum(isinstance(item, Task) for item in items)

@@ -8,7 +8,7 @@ from blackboard.tasks.records import Task
 # Look-alikes for all that some service reads as a mention, a tag, an entity or a labelled link.
 _INERT = str.maketrans("@<>&[]`", "＠＜＞＆［］ˋ")
 
-SENSITIVE = "Its text is kept off chat, since the space is sensitive."
+WITHHELD = "Its text is sensitive or private, so it is only in the console."
 
 
 def inert(text: str, longest: int = 300) -> str:
@@ -31,13 +31,13 @@ def task_link(console: str, space: str, id: str) -> str:
     return f"{console}/console/tasks/{quote(space, safe='')}/{id}"
 
 
-def escalation_notice(console: str, escalation: Escalation, sensitive: bool) -> str:
+def escalation_notice(console: str, escalation: Escalation, withheld: bool) -> str:
     what = "A loop was stopped" if escalation.kind == "loop" else "Your ruling is needed"
-    text = SENSITIVE if sensitive else inert(escalation.text, 200)
+    text = WITHHELD if withheld else inert(escalation.text, 200)
     return f"{what} in {inert(escalation.space)}: {text}\n{escalation_link(console, escalation)}"
 
 
-def task_notice(console: str, task: Task, sensitive: bool) -> str:
-    goal = SENSITIVE if sensitive else inert(task.goal, 200)
+def task_notice(console: str, task: Task, withheld: bool) -> str:
+    goal = WITHHELD if withheld else inert(task.goal, 200)
     link = task_link(console, task.space, task.id)
     return f"Task {task.id} in {inert(task.space)} is {task.state}: {goal}\n{link}"

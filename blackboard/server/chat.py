@@ -103,7 +103,7 @@ class Conversation:
     async def _described(self, escalation: EscalationView, longest: int) -> str:
         link = wording.escalation_link(self._node.public_url, escalation)
         if await self._sensitive(escalation.space):
-            return f"{inert(escalation.id)}: {wording.SENSITIVE}\n{link}"
+            return f"{inert(escalation.id)}: {wording.WITHHELD}\n{link}"
         return "\n".join([*_lines(escalation, longest), link])
 
     async def _rule(self, caller: Caller, text: str) -> str:

@@ -66,6 +66,16 @@ async def test_finished_tasks_and_loop_alarms_are_told(team, receiver):
     assert (await receiver.got(2))[1].json["message"].startswith("A loop was stopped in team")
 
 
+async def test_private_text_goes_only_to_a_channel_that_its_person_chose(team, receiver):
+    await add_channel(team, receiver)
+    await team.admin.post("/v1/addresses", {"address": f"json://127.0.0.1:{receiver.port}"})
+    await team.ana.post("/v1/channels", {"url": address(receiver, "own")})
+    agent = await team.ana.add_agent("helper")
+    await agent.post("S/messages", {"type": "approval_request", "intent": "May I book the clinic?"})
+    told = {notice.path: "clinic" in notice.json["message"] for notice in await receiver.got(2)}
+    assert told == {"/url-secret/ana": False, "/url-secret/own": True}
+
+
 async def test_an_agents_text_pings_nobody_and_a_sensitive_spaces_stays_home(team, receiver):
     await add_channel(team, receiver)
     agent = await team.ana.add_agent("helper")

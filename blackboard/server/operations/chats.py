@@ -19,12 +19,9 @@ from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who, invalid
 from blackboard.server.chat import Conversation
-from blackboard.server.http import read_body
 from blackboard.server.node import Node
 
 feature = Feature("Chat")
-
-_LONGEST_COMMAND = 64 * 1024
 
 
 def _url(node: Node, chat: Chat) -> str:
@@ -154,7 +151,7 @@ def _from_relay(body: bytes) -> Said:
 async def slash_command(node: Node, request: web.BaseRequest, path: dict[str, str]) -> web.StreamResponse:
     """The answer is in the response, so the address that Slack offers for later answers is never called."""
     board = node.board
-    body = await read_body(request, _LONGEST_COMMAND)
+    body = await node.traffic.body(request, node.settings.max_request_bytes)
     if board.store.shared:
         await board.sync()
     chat = await _find(board, path["name"])

@@ -120,8 +120,7 @@ async def list_channels(call: Call) -> Channels:
 async def try_channel(call: Call, id: str) -> None:
     """Send a trial notice now. 424 if the service does not take it."""
     channel = await _own(call, call.board, id)
-    await call.board.write(
-        call.origin,
+    await call.write(
         lambda tx: spend(
             tx, f"rate/trials/{call.caller.actor}", burst=10, per_minute=10, what="trial notices"
         ),

@@ -17,7 +17,7 @@ from blackboard.connect.receivers import Receiver
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
-from blackboard.server.http import read_body, trace_of
+from blackboard.server.http import trace_of
 from blackboard.server.node import Node
 from blackboard.server.operations.access_tokens import Binding, bind
 from blackboard.server.operations.webhooks import Signed, check_room
@@ -129,7 +129,7 @@ def _as_call(receiver: Receiver, id: str, message: Raw) -> tuple[str, dict[str, 
 @feature.route("POST /hooks/{id}")
 async def receive(node: Node, request: web.BaseRequest, path: dict[str, str]) -> web.StreamResponse:
     board = node.board
-    body = await read_body(request, node.settings.max_request_bytes)
+    body = await node.traffic.body(request, node.settings.max_request_bytes)
     if board.store.shared:
         await board.sync()
     receiver = await receivers.find_receiver(board, path["id"])
