@@ -1,6 +1,6 @@
 """Checking a backup, and making a board hold just what the backup holds."""
 
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import aclosing
 from hashlib import sha256
 from time import time
@@ -12,13 +12,17 @@ from blackboard.board.cache import EntryCache
 from blackboard.board.callers import SYSTEM, Origin
 from blackboard.board.files import MARKER, OBJECTS, Stored, stored_objects
 from blackboard.board.transaction import Transaction
-from blackboard.board.verifying import Verification, Verifier
+from blackboard.board.verifying import ERASED, Erased, Verification, Verifier, parse_head
+from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.settings import Settings
-from blackboard.store import Head, Store
+from blackboard.store import Event, Head, Store
+from blackboard.store.base import Queries
 
 Source = Callable[[], Parts]
 """Gives the same parts each time it is called."""
+Carry = Callable[[Transaction, Iterable[Event]], Awaitable[None]]
+"""Redoes what must outlast a restore, given the last lost change of each of the server's own keys."""
 
 
 class Contents(Verification):
@@ -61,6 +65,31 @@ async def _store_files(parts: Parts, open_objects: OpenObjects) -> set[str]:
     return names
 
 
+class _Lost:
+    """What has happened on a board since a backup of it. Of any other backup, nothing is known."""
+
+    def __init__(self, backup: Head) -> None:
+        self.changes: dict[str, Event] = {}
+        self.erased = 0
+        """Values and files that the backup still holds."""
+        self._backup, self._read = backup, backup.revision
+
+    async def read_on(self, source: Queries) -> None:
+        more = await source.hash_at(self._backup.revision) == self._backup.hash
+        while more:
+            events, more = await source.log(self._read, 500, 1024 * 1024)
+            for event in events:
+                self._read = event.revision
+                if event.space == SYSTEM and event.version:
+                    self.changes[event.key] = event
+                elif event.type == ERASED:
+                    self.erased += value_of(event, Erased).revision <= self._backup.revision
+                elif event.type == "file.erased":
+                    version = value_of(event, dict[str, int])["version"]
+                    file = await source.version(event.space, event.key, version)
+                    self.erased += file is not None and file.revision <= self._backup.revision
+
+
 async def restore(
     source: Source,
     store: Store,
@@ -69,6 +98,7 @@ async def restore(
     replace: bool,
     despite_faults: bool = False,
     record: Origin | None = None,
+    carry: Carry | None = None,
     committed: Callable[[], object] = lambda: None,
 ) -> Contents:
     """All or nothing: the board changes in one commit, after the backup has been checked to its end."""
@@ -81,11 +111,21 @@ async def restore(
             faults=contents.faults,
         )
     _check_empty(await store.head(), replace)
+    since = _Lost(parse_head(contents.head))
+    await since.read_on(store)
+    if since.erased and not despite_faults:
+        raise Problem(
+            422,
+            "backup_has_secrets",
+            "The backup holds a secret that has been erased since. Nothing was changed. "
+            "To go on all the same, add --despite-faults, and then erase it again.",
+        )
     kept = await _store_files(source(), open_objects) if contents.files else set()
     async with store.lock() as lock, aclosing(source()) as parts:
         _check_empty(lost := await lock.head(), replace)
         stale = {name async for name, _ in stored_objects(lock)} - kept
         marker = {row.key: row for row in await lock.rows((MARKER,))}
+        await since.read_on(lock)
         await lock.clear()
         async for part in parts:
             if isinstance(part, Events):
@@ -94,12 +134,15 @@ async def restore(
                 await lock.append([], {row.key: row for row in part.rows})
             else:
                 break
-        tx = Transaction(lock, EntryCache(0), await lock.head(), time(), Settings())
+        settings = Settings()
+        tx = Transaction(lock, EntryCache(settings.cache_bytes), await lock.head(), time(), settings)
+        tx.origin = record or Origin.of_server("board.restore")
+        if carry:
+            await carry(tx, since.changes.values())
         if record:
-            tx.origin = record
             replaced = f"{lost.revision}-{lost.hash.hex()}" if lost.revision else None
             tx.note(SYSTEM, "", {"head": contents.head, "replaced": replaced}, type="board.restored")
-        await lock.commit(tx.events, marker)
+        await lock.commit(tx.events, tx.changed_rows | marker)
         committed()
     for name in stale:
         await (await open_objects()).delete(name)

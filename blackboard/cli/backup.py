@@ -9,6 +9,7 @@ from tempfile import NamedTemporaryFile
 import click
 import msgspec
 
+from blackboard.access.leaving import withdraw_again
 from blackboard.board import Origin
 from blackboard.board.archive import packed, parts_of, unpacked
 from blackboard.board.restoring import Contents, check, restore
@@ -19,7 +20,9 @@ from blackboard.cli.reaching import Opened, Target, download, files_option, open
 from blackboard.errors import Problem
 
 replace_option = click.option("--replace", is_flag=True, help="Lose the board that is there now.")
-faults_option = click.option("--despite-faults", is_flag=True, help="Go on even if it does not verify.")
+faults_option = click.option(
+    "--despite-faults", is_flag=True, help="Go on even if it does not verify, or holds an erased secret."
+)
 
 
 def _counted(contents: Contents) -> str:
@@ -75,6 +78,7 @@ async def restore_command(target: Target, file: Path, replace: bool, despite_fau
                 replace=replace,
                 despite_faults=despite_faults,
                 record=Origin.of_server("board.restore"),
+                carry=withdraw_again,
             )
         else:
             params = {"replace": replace, "despite_faults": despite_faults}

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from aiohttp import web
 
+from blackboard.access.leaving import withdraw_again
 from blackboard.board import SYSTEM, Transaction
 from blackboard.board.archive import packed, parts_of, unpacked
 from blackboard.board.restoring import Contents, restore
@@ -51,6 +52,7 @@ async def restore_backup(call: Call, replace: bool = False, despite_faults: bool
                 replace=replace,
                 despite_faults=despite_faults,
                 record=call.origin,
+                carry=withdraw_again,
                 committed=call.board.superseded.set,
             )
         )
