@@ -52,6 +52,14 @@ class Caller(Struct, frozen=True, kw_only=True):
     def covers(self, key: str) -> bool:
         return self.prefixes is None or key.startswith(self.prefixes)
 
+    def reads(self, key: str) -> bool:
+        """Whether the token's own limits let it read a key."""
+        return self.covers(key) and self.may("read")
+
+    def is_(self, agent: str, person: str) -> bool:
+        """People may share an agent's name, so the name alone does not say who this is."""
+        return (self.actor, self.principal) == (agent, person)
+
     def in_audience(self, event: Event) -> bool:
         """Whether the event is meant for this caller. Being an admin does not open a narrow audience."""
         if not self.may_enter(event.space):

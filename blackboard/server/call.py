@@ -54,10 +54,19 @@ class Call:
         self._deadline = 0.0
 
     def write(
-        self, work: Work[T], keys: Collection[Address] = (), rows: Collection[str] = ()
+        self,
+        work: Work[T],
+        keys: Collection[Address] = (),
+        rows: Collection[str] = (),
+        *,
+        may_miss: bool = False,
     ) -> Awaitable[T]:
-        """Commit the operation's write. What ``work`` returns is the answer that a repeat will get."""
-        if self.board.store.shared:
+        """Commit the operation's write. What ``work`` returns is the answer that a repeat will get.
+
+        That holds even if it changed nothing, since later it might. Only a take ``may_miss``: its None is no
+        answer yet, and it can try again.
+        """
+        if self.board.store.shared or self._epoch != self.node.gate.epoch:
             work = partial(self._if_still_admitted, work)
         once = self.once
         if once is None:
@@ -65,16 +74,15 @@ class Call:
 
         async def work_once(tx: Transaction) -> T:
             await once.check(tx)
-            before = tx.savepoint()
             answer = await work(tx)
-            if tx.savepoint() != before:
+            if answer is not None or not may_miss:
                 once.remember(tx, answer)
             return answer
 
         return self.board.write(self.origin, work_once, keys, (once.row, *rows))
 
     async def _if_still_admitted(self, work: Work[T], tx: Transaction) -> T:
-        """While the write waited for the lock, another node may have revoked its token."""
+        """Its token may have been revoked while the write was checked, or waited for the lock."""
         if self._epoch != self.node.gate.epoch and self.caller.token_id:
             now = await self.node.gate.readmit(self.caller, tx)
             for space in self.caller.spaces or ():
@@ -95,6 +103,14 @@ class Call:
                 await self.node.reads.flush()
             self.node.reads.notice(self.origin, shown)
         return [as_entry(event) for event in shown]
+
+    def may_concern(self, event: Event) -> bool:
+        """For a watch. Rights can grow while it is parked, and then only a fresh look can tell."""
+        return self._epoch != self.node.gate.epoch or self.caller.in_audience(event)
+
+    def may_show(self, event: Event) -> bool:
+        """Like ``may_concern``, with the token's own limits."""
+        return self._epoch != self.node.gate.epoch or self.caller.may_read(event)
 
     @property
     def http(self) -> web.BaseRequest:

@@ -153,7 +153,7 @@ async def _ids_in_inbox(view: View, person: str) -> list[str]:
 async def pass_on(tx: Transaction, rules: Rules, space: Space, person: str) -> None:
     """Someone has left a space: what waited for them goes to their deputy, the asker or the space's owner.
 
-    What is private to them is shown to nobody new, and so may go on waiting. That approves nothing.
+    What is private to them is shown to nobody new, and so is withdrawn. That approves nothing.
     """
     for id in await _ids_in_inbox(tx, person):
         escalation = await find_open(tx, id) if space_of(id) == space.name else None
@@ -164,6 +164,7 @@ async def pass_on(tx: Transaction, rules: Rules, space: Space, person: str) -> N
             await _audience(tx, escalation),
         )
         if audience is not None and not {heir, team_of(heir)} & set(audience):
+            await withdraw(tx, id)
             continue
         for row in _inbox_rows(escalation):
             tx.drop_row(row)

@@ -37,11 +37,10 @@ class Claim(Struct, kw_only=True):
         self.rests_on = "inferred" if inferences else "confirmed" if self.evidence else None
 
     def limit_to(self, caller: Caller) -> None:
-        """Leave out what is cited from keys outside a token's prefixes."""
-        if caller.prefixes is not None:
-            self.evidence = [item for item in self.evidence if caller.covers(item.key)]
-            self.outdated = [item for item in self.outdated if caller.covers(item.key)]
-            self.inferences = [item for item in self.inferences if caller.covers(item.key)]
+        """Leave out what is cited from keys that a token may not read."""
+        self.evidence = [item for item in self.evidence if caller.reads(item.key)]
+        self.outdated = [item for item in self.outdated if caller.reads(item.key)]
+        self.inferences = [item for item in self.inferences if caller.reads(item.key)]
 
 
 class _Ruling(Struct):

@@ -169,15 +169,16 @@ class _State(Struct):
 
 def may_see(caller: Caller, question: Question) -> bool:
     """A token that is limited to other prefixes still sees the questions that it asked or is asked."""
-    involved = caller.actor in (question.asked_by, question.mediator and question.mediator.agent)
-    return caller.covers(question.key) or involved or question.seat_of(caller) is not None
+    if caller.reads(question.key) or caller.is_(question.asked_by, question.asker):
+        return True
+    return seat_among([*question.seats, *filter(None, [question.mediator])], caller) is not None
 
 
-async def find_question(view: View, caller: Caller, space: str, id: str) -> Question:
+async def find_question(view: View, caller: Caller, space: str, id: str, *, to_show: bool = True) -> Question:
     event = await view.get(space, QUESTIONS + id)
     if event is not None and caller.in_audience(event):
         question = value_of(event, Question)
-        if may_see(caller, question):
+        if not to_show or may_see(caller, question):
             return question
     raise Problem(404, "no_such_question", f"There is no question {id} in {space}.")
 

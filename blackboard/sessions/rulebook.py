@@ -108,6 +108,14 @@ class Rulebook:
         rules = _load(server.value if server else self.given, own.value if own else None)
         return rules or await resolved_rules(view, value_of(top, Applied).hash)
 
+    async def named_agents(self, view: View) -> set[str]:
+        """The names that any rules give weight to. A name is held in every space, so every space counts."""
+        spaces = [event.key.removeprefix(SPACE_RULES) async for event in view.entries(SYSTEM, SPACE_RULES)]
+        names: set[str] = set()
+        for space in (None, *spaces):
+            names |= (await self.in_force(view, space)).named_agents
+        return names
+
     async def decide(self, tx: Transaction, space: str, case: Case) -> Verdict:
         """Decide under the space's rules, and keep on the board all that a replay will need."""
         rules = await self.in_force(tx, space)

@@ -112,7 +112,7 @@ async def find_session(view: View, caller: Caller, space: str, id: str) -> Sessi
     event = await view.get(space, SESSIONS + id)
     if event is not None and caller.in_audience(event):
         session = value_of(event, Session)
-        if caller.covers(event.key) or session.opened_by == caller.actor or session.seat_of(caller):
+        if caller.reads(event.key) or caller.is_(session.opened_by, session.owner) or session.seat_of(caller):
             return session
     return _missing(space, id)
 

@@ -186,7 +186,8 @@ async def _degrade(flow: Flow, step: Step) -> None:
         await start(flow, step)
         return
     step.degraded = True
-    if rule.degraded == "skip" and not step.plans:
+    # To skip a checkpoint would let the steps after it start on a failure, in place of a person's word.
+    if rule.degraded == "skip" and not (step.plans or step.checkpoint or rule.checkpoint):
         await complete(flow, step, "skipped")
         return
     if rule.degraded != "fail":

@@ -14,7 +14,6 @@ from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
-from blackboard.sessions.handover import hand_over
 
 feature = Feature("Access")
 
@@ -74,14 +73,9 @@ async def list_users(call: Call) -> People:
 async def remove_user(call: Call, name: Name) -> None:
     """Remove a person. Their tokens and their agents stop at once, and their spaces pass to the admin.
 
-    What waited for them goes to the owner of its space.
+    What waited for them goes to their deputy, the asker or the owner of its space.
     """
-
-    async def work(tx: Transaction) -> None:
-        await leaving.remove_person(tx, name)
-        await hand_over(tx, name)
-
-    await call.write(work)
+    await call.write(lambda tx: leaving.remove_person(tx, name))
 
 
 @feature.operation("POST /v1/users/{name}/token", "users.new_token", who=Who.PERSON, secret=True)
@@ -150,10 +144,7 @@ async def _change_members(call: Call, name: str, change: Callable[[list[str]], l
         members = change(space.members)
         if space.owner not in members:
             raise Problem(409, "owner_stays", f"{space.owner} owns {name}, and so stays a member.")
-        changed = await spaces.set_members(tx, space, members)
-        for person in set(space.members) - set(members):
-            await hand_over(tx, person, name)
-        return changed
+        return await spaces.set_members(tx, space, members)
 
     return await call.write(work)
 

@@ -139,7 +139,7 @@ async def share_agent(call: Call, name: Name, person: Name) -> None:
         if not call.caller.admin:
             agent = await _yours(tx, name)
             _check_owner(call, agent)
-            if agent.installed or name in (await call.node.rulebook.in_force(tx, None)).named_agents:
+            if agent.installed or name in await call.node.rulebook.named_agents(tx):
                 raise Problem(
                     403, "admin_only", f"{name} is installed or weighed, so only the admin assigns it."
                 )

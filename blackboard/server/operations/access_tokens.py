@@ -40,16 +40,14 @@ class Binding(Body, kw_only=True):
 
 async def bind(call: Call, tx: Transaction, binding: Binding) -> tuple[Grant, float | None]:
     """Claim the agent's name for the caller. Gives what it may do, and its template's time to live."""
-    rules = await call.node.rulebook.in_force(tx, None)
-    weighed, roles = set(rules.named_agents), dict(rules.roles)
+    rulebook = call.node.rulebook
+    roles = dict((await rulebook.in_force(tx, None)).roles)
     for space in binding.spaces:
         if not call.caller.may_enter(space):
             raise spaces.not_a_member(space)
         await spaces.require_space(tx, space)
-        rules = await call.node.rulebook.in_force(tx, space)
-        weighed |= rules.named_agents
-        roles |= rules.roles
-    await people.claim_agent(tx, binding.agent, weighed)
+        roles |= (await rulebook.in_force(tx, space)).roles
+    await people.claim_agent(tx, binding.agent, await rulebook.named_agents(tx))
     grant = Grant(
         person=call.caller.principal, **{name: getattr(binding, name) for name in Binding.__struct_fields__}
     )

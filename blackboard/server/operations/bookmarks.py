@@ -30,8 +30,7 @@ async def put_bookmark(call: Call, space: str, name: Name, body: Bookmark) -> No
     async def work(tx: Transaction) -> None:
         tx.set_row(_row(call, space, name), body)
 
-    # Setting it twice does no harm, so a repeat needs no record.
-    await call.board.write(call.origin, work)
+    await call.write(work)
 
 
 @feature.operation("GET S/bookmarks/{name}", "bookmarks.get", action="read")

@@ -35,7 +35,7 @@ async def list_escalations(call: Call, wait: Wait = 0, limit: Limit = 1000, brie
     async def look() -> list[escalations.Waiting] | None:
         return await escalations.inbox(call.board, call.caller) or None
 
-    watch = call.board.watch(EVERY_SPACE, ESCALATIONS, wanted=call.caller.in_audience)
+    watch = call.board.watch(EVERY_SPACE, ESCALATIONS, wanted=call.may_concern)
     waiting = await call.until(look, watch, wait) or []
     shown: list[EscalationView] = []
     room = call.node.settings.max_read_bytes

@@ -39,7 +39,7 @@ async def watch_events(
     check_key_text(prefix, board.settings)
     call.wait_for(board.settings.default_wait if wait is None else wait)
     position = await revision_of(board, cursor)
-    with board.watch(space, prefix, wanted=call.caller.may_read) as watch:
+    with board.watch(space, prefix, wanted=call.may_show) as watch:
         while True:
             events, position = await board.changes(space, prefix, position, limit, call.caller.may_read)
             if events:

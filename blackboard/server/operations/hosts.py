@@ -9,6 +9,7 @@ from blackboard.access.hosting import Orders, Report
 from blackboard.access.installed import PLUGINS
 from blackboard.access.spaces import space_key
 from blackboard.board import SYSTEM, Board, Origin, Transaction, Watch
+from blackboard.board.board import Work
 from blackboard.board.cursors import cursor_at, revision_of
 from blackboard.server.call import Call, Wait
 from blackboard.server.catalogue import Feature, Who
@@ -19,10 +20,13 @@ feature = Feature("Plugins")
 _CONCERNS_HOSTS = (PLUGINS, space_key(""))
 
 
-async def _report(board: Board, origin: Origin, report: Report) -> Orders:
+async def _taking(board: Board, report: Report) -> Work[Orders]:
     cursor = await cursor_at(board, board.head.revision)
-    assignments = await board.write(origin, lambda tx: take_report(tx, report, cursor))
-    return Orders(assignments, cursor)
+
+    async def work(tx: Transaction) -> Orders:
+        return Orders(await take_report(tx, report, cursor), cursor)
+
+    return work
 
 
 async def _changed_since(board: Board, cursor: str) -> bool | None:
@@ -44,7 +48,7 @@ class _OwnDispatcher:
         self._board = board
 
     async def report(self, report: Report) -> Orders:
-        return await _report(self._board, Origin.of_server("hosts.report"), report)
+        return await self._board.write(Origin.of_server("hosts.report"), await _taking(self._board, report))
 
     async def changed(self, cursor: str) -> None:
         with _watch(self._board) as watch:
@@ -78,7 +82,7 @@ async def host_is_silent(node: Node, tx: Transaction, id: str, _: bytes) -> None
 @feature.operation("POST /v1/hosts/report", "hosts.report", who=Who.ADMIN, secret=True)
 async def report_host(call: Call, body: Report) -> Orders:
     """Say which plugins a machine runs, and get their assignments. `blackboard agents run` calls this."""
-    return await _report(call.board, call.origin, body)
+    return await call.write(await _taking(call.board, body))
 
 
 @feature.operation("GET /v1/hosts/changes", "hosts.wait", who=Who.ADMIN)

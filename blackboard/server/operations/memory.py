@@ -12,7 +12,6 @@ from blackboard.access.people import find_agent
 from blackboard.access.sensitivity import is_sensitive
 from blackboard.access.spaces import not_a_member
 from blackboard.board import Event, Transaction
-from blackboard.board.confirming import RESTORED
 from blackboard.board.context_policy import shared_text
 from blackboard.board.entries import check_covered
 from blackboard.board.limits import check_value
@@ -206,7 +205,9 @@ class Precedents(Struct):
 @feature.operation("POST S/memory/precedents", "memory.precedents", action="read")
 async def precedents(call: Call, space: str, body: Similar) -> Precedents:
     """Find how people ruled on questions like this one."""
-    return Precedents(await call.node.part(Memory).precedents(call.caller, space, body.question))
+    found = await call.node.part(Memory).precedents(call.caller, space, body.question)
+    await _record_reads(call, space, found)
+    return Precedents(found)
 
 
 @feature.operation("GET S/memory/{id}", "memory.get", action="read", versioned=True)
@@ -247,8 +248,10 @@ async def may_undo(node: Node, tx: Transaction, change: Change) -> str | None:
     current = change.current
     if current.key.startswith(MEMORY + items.RULING_IDS):
         return "It records a ruling."
-    if current.type not in ("memory.added", "memory.corrected", "memory.forgotten", RESTORED):
-        return "It has been confirmed or promoted."
+    for version in change.versions:
+        event = await tx.version(current.space, current.key, version)
+        if event and event.type == "memory.promoted":
+            return "It has been confirmed or promoted."
     return None
 
 

@@ -31,8 +31,8 @@ from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
 from blackboard.sessions import questions
 from blackboard.sessions.escalations import Escalation, escalate
-from blackboard.sessions.questions import QUESTIONS, NewQuestion, Question
-from blackboard.sessions.session import load_session
+from blackboard.sessions.questions import NewQuestion, Question
+from blackboard.sessions.session import Parent, Session, load_session
 from blackboard.sessions.views import EscalationView
 
 feature = Feature("Memory")
@@ -91,7 +91,7 @@ async def _propose(tx: Transaction, rules: Rules, event: Event, item: Item) -> P
     if tier == "global" and rules.memory.panel:
         panel = list(rules.memory.panel)
         new = NewQuestion(id=name, text=text, panel=panel, options=[PROMOTE, KEEP], about=[about])
-        await questions.ask(tx, rules, space, new)
+        await questions.ask(tx, rules, space, new, parent=Parent("memory", name))
         return Promoted(id, item.tier, "proposed", question=name)
     caller = tx.origin.caller
     escalation = Escalation(
@@ -111,7 +111,6 @@ async def _propose(tx: Transaction, rules: Rules, event: Event, item: Item) -> P
 
 
 async def _carry_out(node: Node, tx: Transaction, space: str, proposal: str, by: str) -> None:
-    """The row proves that the server put this question, and not someone with a panel of their own."""
     if row := await tx.row(f"proposal/{space}/{proposal}"):
         about, rules = msgspec.json.decode(row.value, type=Reference), await node.rulebook.in_force(tx, None)
         await promotion.promote_version(tx, rules, space, about.key, about.version, by)
@@ -123,26 +122,29 @@ async def ruled(node: Node, tx: Transaction, escalation: Escalation) -> None:
         await _carry_out(node, tx, escalation.space, escalation.question, escalation.ruling.person)
 
 
+def _following(question: Question) -> Origin:
+    person = question.ruling.person if question.ruling else question.asker
+    return Origin.of_server("memory.follow", principal=person, trace_id=question.trace_id)
+
+
+@feature.ended("memory")
+async def panel_answered(node: Node, tx: Transaction, proposal: str, ended: Question | Session) -> None:
+    """Only the server gives a question a parent. Its id and its panel are anyone's to copy."""
+    if isinstance(ended, Question) and ended.answer == PROMOTE:
+        with tx.acting_as(_following(ended)):
+            await _carry_out(
+                node, tx, ended.space, proposal, ended.ruling.person if ended.ruling else "panel"
+            )
+
+
 @feature.trigger
-async def follow_decisions(node: Node, tx: Transaction, events: Sequence[Event]) -> None:
+async def remember_rulings(node: Node, tx: Transaction, events: Sequence[Event]) -> None:
     for event in events:
-        if event.type not in ("question.decided", "question.ruled"):
-            continue
-        proposal = event.key.startswith(QUESTIONS + _PROPOSALS)
-        if event.type == "question.decided" and not proposal:
-            continue
-        question = value_of(event, Question)
-        origin = Origin.of_server("memory.follow", principal=event.principal, trace_id=event.trace_id)
-        with tx.acting_as(origin):
-            if not proposal:
-                await _remember_ruling(tx, event, question)
-            elif question.answer == PROMOTE and await _panel_of_the_rules(node, tx, question):
-                by = question.ruling.person if question.ruling else "panel"
-                await _carry_out(node, tx, event.space, question.id, by)
-
-
-async def _panel_of_the_rules(node: Node, tx: Transaction, question: Question) -> bool:
-    return question.panel == list((await node.rulebook.in_force(tx, None)).memory.panel)
+        if event.type == "question.ruled":
+            question = value_of(event, Question)
+            if not (question.parent and question.parent.kind == "memory"):
+                with tx.acting_as(_following(question)):
+                    await _remember_ruling(tx, event, question)
 
 
 async def _remember_ruling(tx: Transaction, event: Event, question: Question) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from blackboard.access.names import Name
-from blackboard.board import Reference, Transaction
+from blackboard.board import Event, Reference, Transaction
 from blackboard.board.causes import cause_name
 from blackboard.board.limits import as_key, check_value
 from blackboard.board.view import value_of
@@ -172,6 +172,17 @@ async def break_cycle(node: Node, tx: Transaction, name: str, _: bytes) -> None:
 @feature.ruling("message")
 async def approval_ruled(node: Node, tx: Transaction, escalation: Escalation) -> None:
     await messaging.send_ruling(tx, escalation)
+
+
+@feature.trigger
+async def approval_withdrawn(node: Node, tx: Transaction, events: Sequence[Event]) -> None:
+    """Its person has left, and the sender must not wait for ever."""
+    for event in events:
+        if (
+            event.type == "escalation.withdrawn"
+            and (request := value_of(event, Escalation)).kind == "message"
+        ):
+            await expire(node, tx, f"{event.space}/{request.question}", b"")
 
 
 @feature.ruling("loop")

@@ -106,7 +106,7 @@ async def give_opinion(call: Call, space: str, id: Id, body: NewOpinion) -> Reco
     """
     caller, rulebook = call.caller, call.node.rulebook
     call.origin.model = body.model or call.origin.model
-    asked = await find_question(call.board, caller, space, id)
+    asked = await find_question(call.board, caller, space, id, to_show=False)
     if caller.is_agent or asked.session is None:
         opinions.check_seated(caller, asked)
     opinions.check_opinion(caller, asked, body)

@@ -110,11 +110,9 @@ async def _change(
     as_owner: bool = True,
 ) -> Linked:
     async def work(tx: Transaction) -> Linked:
+        session = await find_session(tx, call.caller, space, id)
         if as_owner:
-            session = await find_session(tx, call.caller, space, id)
             check_owner(call.caller, session)
-        else:
-            session = await load_session(tx, space, id)
         await change(tx, session)
         return await _linked(call, tx, await load_session(tx, space, id))
 
@@ -141,7 +139,8 @@ class Joining(Body):
 async def join(call: Call, space: str, id: Id, body: Joining) -> Linked:
     """Take seats for your agents, or yourself, in a session that you are invited to.
 
-    An agent's token seats that agent. A person who brings nobody only ends the wait for them.
+    An agent's token seats that agent, if it may read the session. A person who brings nobody only ends the
+    wait for them.
     """
 
     async def change(tx: Transaction, session: Session) -> None:
@@ -195,6 +194,10 @@ async def reopen(call: Call, space: str, id: Id, body: Why) -> QuestionView:
 
     async def work(tx: Transaction) -> QuestionView:
         question = await _owned_question(call, tx, space, id)
+        if call.caller.is_agent and question.ruling:
+            raise Problem(
+                403, "person_only", f"{question.ruling.person} has ruled. Only a person reopens it."
+            )
         await reopen_question(tx, question, body.reason)
         return await view_of(tx, call.caller, question)
 
@@ -209,6 +212,8 @@ async def close(call: Call, space: str, id: Id, body: Why) -> QuestionView:
         question = await _owned_question(call, tx, space, id)
         if question.state in ("decided", "closed"):
             raise Problem(409, "question_closed", f"{id} is already {question.state}.")
+        if call.caller.is_agent and question.asked_by != call.caller.actor:
+            raise Problem(403, "person_only", f"{question.asked_by} asked this. Only a person may drop it.")
         await close_question(tx, question, body.reason)
         return await view_of(tx, call.caller, question)
 

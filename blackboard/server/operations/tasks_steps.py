@@ -70,6 +70,7 @@ async def _try(call: Call, waiter: Waiter, seconds: float) -> Taken | None:
     taken = await call.write(
         lambda tx: taking.take(tx, call.node.rulebook, taker, seconds),
         rows=[standing_row(taker.space, taker.holder)],
+        may_miss=True,
     )
     # An offer that came during the write, or is of another kind than the step taken, is still unanswered.
     if offered and (taken is None or any(f"/{taken.capability}/" in queue for queue in offered)):

@@ -175,7 +175,7 @@ async def _claim(call: Call, taker: Seeker, offer: Event, seconds: float) -> Tak
 
     try:
         rows = tuple_index.free_row(offer), tuples.standing_row(offer.space, offer.key)
-        return await call.write(work, rows=rows)
+        return await call.write(work, rows=rows, may_miss=True)
     except asyncio.CancelledError:
         # The taker has gone and will never learn its lease, unless it can ask again with the same key.
         if call.once is None:

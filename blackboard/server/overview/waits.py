@@ -14,7 +14,6 @@ from blackboard.sessions.escalations import ESCALATIONS, Escalation, space_of
 from blackboard.sessions.questions import QUESTIONS
 from blackboard.sessions.session import SESSIONS
 from blackboard.store import Address, KeyRange
-from blackboard.tasks.envelopes import MESSAGES
 
 MOST_ROWS = 20_000
 """Of each kind. Counts stop there, so that a flood cannot stall the server."""
@@ -25,7 +24,6 @@ Kind = Literal["ruling", "opinion", "brainstorm", "message", "step"]
 _SEATED: dict[str, tuple[Kind, str]] = {
     "awaited": ("opinion", QUESTIONS),
     "stage": ("brainstorm", SESSIONS),
-    "mail": ("message", MESSAGES),
 }
 
 
@@ -80,8 +78,11 @@ async def _queued(board: Board, caller: Caller) -> dict[Queue, list[Address]]:
     items = list(_steps(await _rows(board, "queue/")))
     for name, (kind, prefix) in _SEATED.items():
         for row in await _rows(board, f"{name}/"):
-            _, agent, person, space, *_, id = row.key.split("/")
+            _, agent, person, space, id = row.key.split("/")
             items.append(((kind, agent, person, None), (space, prefix + id)))
+    for row in await _rows(board, "mail/"):
+        _, space, agent, person, _ = row.key.split("/")
+        items.append((("message", agent, person, None), (space, row.value.decode())))
     queues: dict[Queue, list[Address]] = defaultdict(list)
     for queue, address in items:
         if caller.may_enter(address[0]):

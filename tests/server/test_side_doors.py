@@ -1,0 +1,148 @@
+"""Where two features meet, neither is a way around the other's guard."""
+
+import asyncio
+
+from support.api import Team
+from support.sessions import convene, inbox_of, question, rule
+from support.tasks import fail, states, step, submit, take, worker
+
+
+async def test_a_question_that_is_named_like_a_proposal_promotes_nothing(team):
+    scribe = await team.ana.add_agent("scribe")
+    id = (await scribe.post("S/memory", {"text": "Our floor is 40."}))["id"]
+    await scribe.post(f"S/memory/{id}/promotion", {})
+    await rule(team.ana, "keep")
+    forged = question(f"promote-{id}-1", options=["promote", "keep"])
+    await convene(team.bo, wait_for=["ana"], questions=[forged])
+    await team.bo.post("S/sessions/s/proceed")
+    await rule(team.bo, "promote")
+    assert (await team.ana.get(f"S/memory/{id}"))["tier"] == "private"
+
+
+async def test_the_memory_panel_cannot_be_asked_to_publish_a_private_note(start):
+    team = await Team.gather((await start(rules="memory: {panel: [curator]}")).admin)
+    (curator,) = await team.assigned("cy", "curator")
+    scribe = await team.ana.add_agent("scribe")
+    id = (await scribe.post("S/memory", {"text": "Our floor is 40."}))["id"]
+    await scribe.post(f"S/memory/{id}/promotion", {})
+    await scribe.ask(f"promote-{id}-1", ["curator"], options=["promote", "keep"])
+    await curator.opine(f"promote-{id}-1", "promote")
+    assert (await team.ana.get(f"S/memory/{id}"))["tier"] == "private"
+
+
+async def test_a_rollback_never_reaches_past_a_promotion(team):
+    trace = "ab" * 16
+    traced = {"traceparent": f"00-{trace}-{'1' * 16}-01"}
+    id = (await team.ana.post("S/memory", {"text": "Use UTC"}, headers=traced))["id"]
+    await team.ana.post(f"S/memory/{id}/promotion", {}, headers=traced)
+    await team.ana.put(f"S/memory/{id}", {"text": "Use UTC everywhere", "version": 2}, headers=traced)
+    assert (await team.ana.post(f"/v1/traces/{trace}/rollback", {}))["undone"] == []
+    assert (await team.bo.get(f"S/memory/{id}"))["tier"] == "project"
+
+
+async def test_a_ruling_s_reply_takes_no_message_s_place(team, server):
+    buyer, chatty = await team.ana.add_agent("buyer"), await team.bo.add_agent("chatty")
+    await buyer.post("S/messages", {"type": "approval_request", "intent": "Spend 10?"})
+    head = server.node.board.head.revision
+    for revision in range(head + 20, head + 40):
+        aside = {"id": f"m{revision}", "type": "conflict_report", "recipient": "bo", "payload": "For Bo."}
+        await chatty.post("S/messages", aside)
+    await rule(team.ana, "reject")
+    (reply,) = (await buyer.get("/v1/work"))["work"]
+    assert (reply["type"], reply["payload"]["answer"]) == ("approval_result", "reject")
+    assert len((await team.bo.get("S/messages"))["messages"]) == 20
+
+
+async def test_an_agent_neither_sets_a_ruling_aside_nor_drops_a_person_s_question(team):
+    chair = await team.ana.add_agent("chair")
+    await convene(chair, panel=["chair"], questions=[question("q", risk="spending")])
+    await chair.opine("q", "yes")
+    await rule(team.ana, "no")
+    assert (await chair.call("POST", "S/questions/q/reopen")).refusal == (403, "person_only")
+    for asker in (team.ana, chair):
+        await asker.post("S/sessions/s/questions", question(asker.name))
+    assert (await chair.call("POST", "S/questions/ana/close")).refusal == (403, "person_only")
+    assert (await chair.post("S/questions/chair/close"))["state"] == "closed"
+
+
+async def test_failing_is_no_way_past_a_checkpoint(start):
+    server = await start(rules="capabilities: {work: {degraded: skip}}", step_retries=0)
+    team = await Team.gather(server.admin)
+    bot = await worker(team.ana, "bot")
+    id = await submit(team.ana, step("draft", checkpoint=True), step("send", "work", "draft"))
+    await fail(bot, await take(bot))
+    assert await states(team.ana, id) == {"draft": "FAILED", "send": "WAITING_DEPENDENCY"}
+    assert [escalation["code"] for escalation in await inbox_of(team.ana)] == ["degraded"]
+
+
+async def test_a_limited_agent_is_seated_by_its_person_and_not_by_itself(team):
+    limited = await team.ana.add_agent("limited", prefixes=["brief"])
+    await convene(team.ana, "q", panel=["ana"])
+    assert (await limited.call("POST", "S/sessions/s/join")).status == 404
+    assert (await limited.opine("q", "yes")).refusal == (403, "not_on_panel")
+    await team.ana.post("S/sessions/s/join", {"agents": ["limited"]})
+    assert (await limited.opine("q", "yes")).status == 200
+
+
+async def test_a_name_that_one_space_weighs_cannot_be_claimed_from_another(team):
+    await team.admin.put("/v1/rules", {"text": "weights: {data: 5}"}, space="team")
+    await team.bo.post("/v1/spaces", {"name": "aside"})
+    claim = await team.bo.call("POST", "/v1/tokens", {"agent": "data", "spaces": ["aside"]})
+    assert claim.refusal == (403, "agent_not_assigned")
+    await team.admin.put("/v1/agents/data/people/bo", {})
+    assert (await team.bo.call("PUT", "/v1/agents/data/people/ana")).refusal == (403, "admin_only")
+
+
+async def test_a_request_to_someone_who_leaves_ends_unapproved(team):
+    (buyer,) = await team.assigned("cy", "buyer")
+    request = await buyer.post("S/messages", {"type": "approval_request", "recipient": "bo"})
+    await team.admin.delete("/v1/users/bo")
+    ended = await buyer.get(f"S/messages/{request['id']}")
+    assert (ended["state"], ended["reply"], await inbox_of(team.ana)) == ("expired", None, [])
+
+
+async def test_what_waited_for_someone_who_leaves_goes_to_the_asker_before_the_owner(start):
+    team = await Team.gather((await start(rules="domains: {money: {owner: cy}}")).admin)
+    await team.assigned("cy")
+    await submit(team.bo, step("pay", risk="spending", domain="money"))
+    await team.admin.delete("/v1/users/cy")
+    assert (len(await inbox_of(team.bo)), await inbox_of(team.ana)) == (1, [])
+
+
+async def test_a_write_that_is_slow_to_check_stops_with_its_token(team, server, monkeypatch):
+    bot, check = await team.ana.add_agent("bot"), server.node.schemas.check
+
+    async def revoked_meanwhile(*arguments):
+        await team.ana.delete(f"/v1/tokens/{bot.token_id}")
+        await check(*arguments)
+
+    monkeypatch.setattr(server.node.schemas, "check", revoked_meanwhile)
+    assert (await bot.call("PUT", "S/entries/late", 1)).status == 401
+
+
+async def test_a_parked_watch_misses_nothing_that_a_grant_has_opened(team, server):
+    bot = await team.ana.add_agent("bot", prefixes=["notes/"])
+    await bot.post("S/grants", {"reason": "To read the plans.", "prefixes": ["plans/"]})
+    parked = asyncio.create_task(bot.get("S/events", wait=20))
+    await server.parked()
+    await rule(team.ana, "approve")
+    await team.ana.put("S/entries/plans/a", 1)
+    await team.ana.put("S/entries/notes/a", 1)
+    assert (await parked)["events"][0]["key"] == "plans/a"
+
+
+async def test_a_parked_inbox_hears_from_a_space_made_meanwhile(team, server):
+    parked = asyncio.create_task(inbox_of(team.ana, wait=5))
+    await server.parked()
+    await team.ana.post("/v1/spaces", {"name": "new"})
+    await team.ana.post("/v1/spaces/new/tasks", {"goal": "Pay", "steps": [step("pay", risk="spending")]})
+    assert [escalation["space"] for escalation in await parked] == ["new"]
+
+
+async def test_the_overview_counts_waiting_messages_for_their_parties_alone(start):
+    team = await Team.gather((await start(stuck_seconds=1e-6)).admin)
+    await team.ana.add_agent("bot")
+    await team.ana.post("S/messages", {"id": "hello", "type": "tool_call", "recipient": "bot"})
+    (wait,) = (await team.ana.get("/v1/status"))["stuck"]
+    assert (wait["kind"], wait["on"], wait["key"]) == ("message", "bot", "_messages/hello")
+    assert (await team.bo.get("/v1/status"))["stuck"] == []
