@@ -153,13 +153,14 @@ async def test_a_transaction_is_all_or_nothing(team):
     assert misspelt.status == 422 and "if_verison" in misspelt.json["detail"]
 
 
-async def test_an_entry_expires_unless_it_is_rewritten(team):
+async def test_an_entry_expires_unless_it_is_rewritten(team, server):
     ana = team.ana
-    await ana.put("S/entries/kept", 1, ttl=0.4)
+    await ana.put("S/entries/kept", 1, ttl=60)
     await ana.put("S/entries/kept", 2, headers={"If-Match": "*"})
     cursor = (await ana.get("S/entries"))["cursor"]
-    await ana.put("S/entries/brief", 1, ttl=0.4, headers=version(1))
+    await ana.put("S/entries/brief", 1, ttl=60, headers=version(1))
     cursor = (await ana.get("S/events", cursor=cursor, limit=1))["cursor"]
+    server.skip(60)
     (event,) = (await ana.get("S/events", cursor=cursor))["events"]
     assert (event["type"], event["key"], event["principal"]) == ("entry.expired", "brief", "ana")
     assert (await ana.get("S/entries/kept"))["value"] == 2

@@ -173,13 +173,19 @@ async def test_taken_once(server, team, database, http, tmp_path):
     assert sorted(finished) == list(range(120))
 
 
-async def test_a_lapsed_lease_has_one_successor_and_a_repeat_gets_the_same_lease(team):
+async def test_a_lapsed_lease_has_one_successor_and_a_repeat_gets_the_same_lease(team, server):
     await put(team.ana, kind="job")
-    old = await take(team.ana, lease=0.05)
-    body = {"template": {}, "wait": 0.6}
-    racing = [team.bo.post("S/tuples/take", body, headers={"Idempotency-Key": key}) for key in "ab"]
-    answers = dict(zip("ab", await asyncio.gather(*racing), strict=True))
-    ((key, won),) = [(key, answer) for key, answer in answers.items() if answer]
+    old = await take(team.ana, lease=60)
+    body = {"template": {}, "wait": 60}
+    racing = {
+        asyncio.create_task(team.bo.post("S/tuples/take", body, headers={"Idempotency-Key": key})): key
+        for key in "ab"
+    }
+    server.skip(60)
+    (winner,), (loser,) = await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
+    key, won = racing[winner], winner.result()
+    await put(team.ana, kind="consolation")
+    assert (won["key"], (await loser)["value"]) == (old["key"], {"kind": "consolation"})
     for how in ("ack", "renew", "release"):
         assert (await team.ana.call("POST", f"/v1/leases/{old['lease']}/{how}")).refusal == (
             409,

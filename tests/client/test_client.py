@@ -8,6 +8,7 @@ from aiohttp.test_utils import TestServer
 from msgspec import Raw
 from support.servers import eventually
 
+from blackboard.board import leases
 from blackboard.client import AsyncClient, Client, Problem, Write
 
 
@@ -157,10 +158,19 @@ def test_the_blocking_client_has_every_call():
 
 
 async def test_a_take_outlasts_its_lease_and_is_finished_by_leaving_the_block(server, client):
+    board = server.node.board
+    server.stop_clock()
     await client.put_tuple({"kind": "job", "size": 50})
     added = await client.put_tuple({"kind": "job", "size": 5})
-    async with client.take({"kind": "job"}, where={"size": {"lt": 10}}, lease=1) as held:
-        assert await client.read_tuple({"size": 5}, wait=1.5) is None
+    async with client.take({"kind": "job"}, where={"size": {"lt": 10}}, lease=0.3) as held:
+
+        async def renewed():
+            return (await board.row(leases.row_key(held.lease))).due > board.now + 0.2
+
+        for _ in range(3):
+            server.skip(0.2)
+            await eventually(renewed)
+        assert await client.read_tuple({"size": 5}, wait=0) is None
         held.result = held.value["size"] * 2
     assert (await client.get(added["key"].replace("_tuples/", "_results/"))).value == 10
     with pytest.raises(TimeoutError):
@@ -181,10 +191,11 @@ async def test_an_exception_puts_the_tuple_back(team):
     assert await asyncio.to_thread(work) is None
 
 
-async def test_a_lost_lease_is_an_error_and_not_a_finish(client):
+async def test_a_lost_lease_is_an_error_and_not_a_finish(server, client):
+    server.stop_clock()
     await client.put_tuple({"kind": "job"})
     with pytest.raises(Problem) as raised:
-        async with client.take({"kind": "job"}, lease=0.6) as held:
+        async with client.take({"kind": "job"}, lease=0.1) as held:
             await client.request("POST", f"/v1/leases/{held.lease}/release", {})
             await eventually(lambda: held.lost)
     assert raised.value.code == "lease_lost"

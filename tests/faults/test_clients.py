@@ -68,7 +68,7 @@ async def stalled_disk(server):
 
 
 async def test_silence_and_trickles_are_ended(start, connect):
-    server = await start(client_timeout=0.2)
+    server = await start(client_timeout=1)
     ana = (await Team.gather(server.admin)).ana
     ana_waits = asyncio.create_task(ana.get("S/events", prefix="late", wait=30))
     silent, _ = await connect(server)
@@ -86,7 +86,7 @@ async def test_silence_and_trickles_are_ended(start, connect):
 
 
 async def test_answers_that_are_never_read_are_bounded_and_dropped(start, connect):
-    server = await start(max_buffered_bytes=32 * MIB, client_timeout=1)
+    server = await start(max_buffered_bytes=32 * MIB, client_timeout=3)
     team = await Team.gather(server.admin)
     keys = [f"big/{n}" for n in range(8)]
     await team.ana.post("S/txn", {"writes": [{"key": key, "value": "x" * 10**6} for key in keys]})

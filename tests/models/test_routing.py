@@ -104,10 +104,12 @@ def test_a_bad_table_is_refused_with_its_line_and_without_its_secret(models):
     assert "hunter2" not in refused.value.detail
 
 
-@pytest.mark.parametrize("fault", [refusal(429), "no number", lambda _: asyncio.Event().wait()])
-async def test_the_next_model_is_tried_and_the_log_names_the_one_that_answered(routed, far, fault):
+@pytest.mark.parametrize(
+    ("fault", "timeout"), [(refusal(429), 60), ("no number", 60), (lambda _: asyncio.Event().wait(), 1)]
+)
+async def test_the_next_model_is_tried_and_the_log_names_the_one_that_answered(routed, far, fault, timeout):
     far.replies = [fault]
-    team, model = await routed(remote={"timeout": 0.2})
+    team, model = await routed(remote={"timeout": timeout})
     reply = await model.respond("Count", shape=int)
     assert (reply.value, reply.model, len(far.requests)) == (1, "near-served", 1)
     log = (await team.server.node.board.store.log(0, 1000, 2**20)).events

@@ -70,9 +70,10 @@ async def test_a_person_decides(spawn, tmp_path):
 async def test_a_deadline_outlasts_a_restart_and_names_who_is_missing(start):
     server = await start(rules=WEIGHTS)
     team, agents = await weighed_panel(server)
-    await team.ana.ask("q", PANEL, deadline=1.5)
+    await team.ana.ask("q", PANEL, deadline=600)
     await answer(agents, "q", "yes")
     await server.restart()
+    server.skip(600)
     question = await team.ana.get("S/questions/q", wait=30)
     assert (
         question["state"] == "escalated" and "market" in question["reason"] and "copy" in question["reason"]

@@ -99,10 +99,11 @@ async def test_nobody_waits_for_a_final_opinion_or_for_agreement(team):
 
 
 async def test_silence_in_a_later_round_keeps_the_opinion_over_a_restart(start):
-    server = await start(rebuttal_seconds=0.3)
+    server = await start(rebuttal_seconds=40)
     team = await Team.gather(server.admin)
     pro, _ = await argue(team)
     await server.restart()
+    server.skip(40)
     escalated = await team.ana.get("S/questions/q", wait=30)
     assert (escalated["verdict"]["code"], escalated["verdict"]["missing"]) == ("low_support", [])
     assert await work_of(pro) == []

@@ -91,8 +91,9 @@ async def test_a_plain_question_is_never_closed_or_reopened_by_hand(team):
 
 async def test_the_deadline_outlasts_a_restart_and_approves_nothing(team, server):
     await team.bo.add_agent("silent")
-    await convene(team.ana, "q", panel=["silent"], deadline=0.5)
+    await convene(team.ana, "q", panel=["silent"], deadline=600)
     await server.restart()
+    server.skip(600)
     await team.ana.get("S/questions/q", wait=30)
     cursor = "0"
     while await state_of(team.ana, "sessions/s") != "expired":

@@ -55,6 +55,17 @@ class Server:
         await self.stop()
         await self.start()
 
+    def stop_clock(self):
+        """Nothing runs out from now on, however slow the machine, until ``skip`` or a restart."""
+        board = self.node.board
+        board._clock.now = lambda then=board.now: then
+
+    def skip(self, seconds):
+        """Put the board's clock forward until a restart. Alarms that fall due ring soon after."""
+        board = self.node.board
+        board._clock.now = lambda before=board._clock.now: before() + seconds
+        board.alarm_set(0)
+
     async def parked(self, count=1):
         """Wait until that many long-polls are asleep."""
         await eventually(lambda: len(self.node.board.watches) >= count)

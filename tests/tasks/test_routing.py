@@ -78,13 +78,15 @@ async def test_a_step_does_not_wait_for_a_better_agent_that_has_gone(team, serve
 
 
 async def test_the_breaker_opens_after_more_than_five_failures_and_probes(start):
-    team = await Team.gather((await start(step_retries=0, breaker_seconds=0.7)).admin)
+    server = await start(step_retries=0, breaker_seconds=60)
+    team = await Team.gather(server.admin)
     bot = await worker(team.bo, "bot")
     await submit(team.ana, *(step(f"s{n}") for n in range(10)))
     for _ in range(6):
         await fail(bot, await take(bot))
     assert await take(bot) is None
     assert (await team.ana.get("S/registry"))["agents"][0]["breaker"] == "open"
+    server.skip(60)
     probe = await take(bot, wait=10)
     assert await take(bot) is None
     await ack(bot, probe)

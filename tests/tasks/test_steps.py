@@ -89,17 +89,20 @@ async def test_a_bad_plan_says_what_is_wrong(start):
     assert (await team.ana.get("S/tasks"))["tasks"] == []
 
 
-async def test_taken_once_when_a_lease_lapses(team):
+async def test_taken_once_when_a_lease_lapses(team, server):
     first, *others = [await worker(team.ana, name) for name in ("first", "second", "third")]
     id = await submit(team.ana, step("a"))
-    lapsed = await take(first, lease=0.05)
+    lapsed = await take(first, lease=60)
 
     def race(agent):
-        return agent.call("POST", "S/steps/take", {"wait": 0.5}, headers={"Idempotency-Key": "k"})
+        return agent.call("POST", "S/steps/take", {"wait": 60}, headers={"Idempotency-Key": "k"})
 
-    replies = await asyncio.gather(*map(race, others))
-    assert sorted(reply.status for reply in replies) == [200, 204]
-    winner, won = next((agent, r.json) for agent, r in zip(others, replies, strict=True) if r.status == 200)
+    racing = {asyncio.create_task(race(agent)): agent for agent in others}
+    server.skip(60)
+    (answered,), (waiting,) = await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
+    winner, won = racing[answered], answered.result().json
+    another = await submit(team.ana, step("b"))
+    assert (won["task"], (await waiting).json["task"]) == (id, another)
     assert (await race(winner)).json == won
     assert (await ack(first, lapsed, "late")).status == 409
     await ack(winner, won, "right")
@@ -233,9 +236,11 @@ async def test_a_step_times_out_however_long_its_lease(start):
 
 
 async def test_a_stall_is_reported_but_waiting_for_a_person_is_not_one(start):
-    team = await Team.gather((await start(task_timeout=0.3)).admin)
+    server = await start(task_timeout=60)
+    team = await Team.gather(server.admin)
     waiting = await submit(team.bo, step("a", risk="spending"))
     stalled = await submit(team.ana, step("a", "juggle"))
+    server.skip(60)
     (notice,) = await inbox(team.ana, wait=5)
     assert (notice["question"], notice["code"]) == (stalled, "stalled")
     assert "no agent has taken a (juggle)" in notice["reason"]
@@ -244,6 +249,7 @@ async def test_a_stall_is_reported_but_waiting_for_a_person_is_not_one(start):
     await do(await worker(team.ana, "juggler", juggle=1))
     assert (await rule(team.ana, notice, "cancel")).refusal == (409, "withdrawn")
     again = await submit(team.ana, step("a", "swim"))
+    server.skip(60)
     await rule_on_only(team.ana, "cancel")
     assert await state(team.ana, again) == "CANCELLED"
 
