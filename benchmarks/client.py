@@ -53,11 +53,11 @@ def measure(rounds: int) -> list[Row]:
         kv = Consul("127.0.0.1", int(stack.enter_context(consul()).url.rpartition(":")[2])).kv
         store = stack.enter_context(PostgresStore.from_conn_string(stack.enter_context(postgres())))
         store.setup()
-        clients = {
+        clients: dict[str, tuple[Callable[[str], object], Callable[[str], object]]] = {
             OURS: (lambda key: ours.put(key, VALUE), lambda key: ours.get(key).value),
             "LangGraph": (
                 lambda key: store.put(("bench",), key, VALUE),
-                lambda key: store.get(("bench",), key).value,
+                lambda key: (item := store.get(("bench",), key)) and item.value,
             ),
             "python-consul": (
                 lambda key: kv.put(key, msgspec.json.encode(VALUE), cas=0),

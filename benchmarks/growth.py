@@ -115,7 +115,7 @@ def measure(rounds: int) -> list[Row]:
         for work, unit in UNITS.items()
     ]
     memory = [size / 1e6 for name, _, size in visits if name == OURS]
-    limit = {OURS: memory, "the limit": [MOST_MEGABYTES] * rounds}
+    limit: dict[str, list[float]] = {OURS: memory, "the limit": [MOST_MEGABYTES] * rounds}
     return [*rows, Row(f"{LARGE:,} events: memory", "MB", limit, {"the limit": 1})]
 
 

@@ -118,10 +118,15 @@ def etcd() -> Iterator[Peer]:
 def redis() -> Iterator[Peer]:
     """It speaks no HTTP, so only its port is of use."""
     port = free_port()
+
+    def listening() -> bool:
+        with socket.create_connection(("127.0.0.1", port)):
+            return True
+
     with tempfile.TemporaryDirectory() as folder:
         command = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--dir", folder]
         with launched([*command, "--appendonly", "yes", "--appendfsync", "always"]) as process:
-            wait_until_up(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
+            wait_until_up(listening)
             yield Peer("Redis Streams", f"redis://127.0.0.1:{port}", process, Path(folder))
 
 

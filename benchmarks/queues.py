@@ -96,7 +96,11 @@ async def _jobs_a_second(
     queue, numbers = secrets.token_hex(4), iter(range(JOBS))
 
     async def fill(connection: Connection) -> int:
-        return len([await put(connection, queue, n) for n in numbers])
+        count = 0
+        for n in numbers:
+            await put(connection, queue, n)
+            count += 1
+        return count
 
     await _together(peer, fill)
     start = time.perf_counter()

@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any, Self
 
 from ruamel.yaml import YAML
 
@@ -21,39 +22,40 @@ SPACE = "shopping"
 
 
 class Process:
-    def __init__(self, *arguments, **variables):
+    def __init__(self, *arguments: object, **variables: str) -> None:
         self.command = [sys.executable, *map(str, arguments)]
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("BLACKBOARD_")}
         self.variables = inherited | variables
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         quiet = subprocess.DEVNULL
         self.process = subprocess.Popen(self.command, env=self.variables, stdin=quiet, stdout=quiet)
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.process.kill()
         self.process.wait()
 
-    def kill_and_restart(self):
+    def kill_and_restart(self) -> None:
         self.__exit__()
         self.__enter__()
 
 
-def free_port():
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+        return int(listener.getsockname()[1])
 
 
-def wait_until_up(client, server):
+def wait_until_up(client: Client, server: Process) -> None:
     while server.process.poll() is None:
         with suppress(Problem):
-            return client.request("GET", "/healthz")
+            client.request("GET", "/healthz")
+            return
         time.sleep(0.05)
     sys.exit("The server did not start.")
 
 
-def ask_approval(person, escalation):
+def ask_approval(person: Client, escalation: dict[str, Any]) -> None:
     print(f"\n{escalation['text']}\n{escalation['reason']}\n")
     print(escalation["subject"]["needs"]["report"]["value"])
     print("As ana, approve? [y/N] ", end="", flush=True)
@@ -61,7 +63,7 @@ def ask_approval(person, escalation):
     person.request("POST", f"/v1/escalations/{escalation['id']}/ruling", {"answer": answer})
 
 
-def follow(ana, id, victims):
+def follow(ana: Client, id: str, victims: list[Process]) -> str | None:
     """Print each step's moves, and rule on what comes to ana. Gives the task's last state."""
     for event in ana.watch(cursor="0"):
         if event.type.startswith("step.") and "/steps/" in event.key:
@@ -78,11 +80,11 @@ def follow(ana, id, victims):
             print(event.value["reason"])
             ana.cancel_task(id)
         elif event.type in ("task.completed", "task.failed", "task.cancelled"):
-            return event.value["state"]
+            return str(event.value["state"])
     return None
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kill", action="store_true", help="kill the server and one agent midway")
     parser.add_argument("--report", type=Path, default=Path("price-report.md"), help="where it is published")
@@ -93,14 +95,12 @@ def main():
     settings = {name: str(value) for name, value in settings.items()} | {"PAUSE": "1" if flags.kill else "0"}
 
     with ExitStack() as stack:
-        data, port, secret = (
-            stack.enter_context(tempfile.TemporaryDirectory()),
-            free_port(),
-            secrets.token_hex(),
-        )
+        data = stack.enter_context(tempfile.TemporaryDirectory())
+        port, secret = free_port(), secrets.token_hex()
         serve = ("-m", "blackboard", "serve", "--data", data, "--port", port, "--no-agents")
-        serve += ("--set", "task_timeout=45")
-        server = stack.enter_context(Process(*serve, BLACKBOARD_ADMIN_TOKEN=secret))
+        server = stack.enter_context(
+            Process(*serve, "--set", "task_timeout=45", BLACKBOARD_ADMIN_TOKEN=secret)
+        )
         url = f"http://127.0.0.1:{port}"
         admin = stack.enter_context(Client(url, secret, space=SPACE))
         wait_until_up(admin, server)
