@@ -19,7 +19,7 @@ from blackboard.arbiter.simulation import Simulation, with_target
 from blackboard.board import Origin, Transaction
 from blackboard.server.node import Node, Options
 from blackboard.server.running import running
-from blackboard.sessions.questions import QUESTIONS
+from blackboard.sessions.panels.questions import QUESTIONS
 
 SIMULATED = 3000
 REPLAYED = 100_000

@@ -18,7 +18,7 @@ from blackboard.cli.invitations import add_strangers, print_invitations
 from blackboard.cli.options import data_option, format_option, print_json, say, token_option, url_option
 from blackboard.cli.terminal import printable
 from blackboard.client import AsyncClient
-from blackboard.sessions.stages import brainstormers
+from blackboard.sessions.brainstorm.stages import brainstormers
 
 _WORKERS_SECONDS = 60
 

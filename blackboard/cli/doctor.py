@@ -36,7 +36,7 @@ from blackboard.models import Model, default_embedder_name, open_embedder, open_
 from blackboard.models.providers import AUTO
 from blackboard.models.routed import open_choice
 from blackboard.server.operations.diagnosis import Diagnosis
-from blackboard.sessions.rulebook import Rulebook
+from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.settings import read_settings
 from blackboard.store.memory_opening import open_memory_index
 from blackboard.store.opening import open_store

@@ -10,7 +10,16 @@ from rich.table import Table
 from rich.text import Text
 
 from blackboard.cli.terminal import printable
-from blackboard.sessions.pages import Block, Heading, Items, Paragraph, Quotes, as_html, as_markdown, one_line
+from blackboard.sessions.records.pages import (
+    Block,
+    Heading,
+    Items,
+    Paragraph,
+    Quotes,
+    as_html,
+    as_markdown,
+    one_line,
+)
 
 _STYLES = {"plain": "", "good": "green", "bad": "red", "waiting": "yellow", "quiet": "dim"}
 _WIDEST, _WIDEST_LABEL = 110, 24

@@ -8,8 +8,8 @@ import click
 from blackboard.cli.embedded import reach
 from blackboard.cli.options import data_option, print_json, space_option, token_option, url_option
 from blackboard.cli.pages import show
-from blackboard.sessions.record import Record
-from blackboard.sessions.record_page import page
+from blackboard.sessions.records.record import Record
+from blackboard.sessions.records.record_page import page
 
 
 @click.command("record")

@@ -23,10 +23,10 @@ from blackboard.cli.review_dialogue import ask_person, follow
 from blackboard.cli.terminal import printable
 from blackboard.client import AsyncClient
 from blackboard.errors import Problem
-from blackboard.sessions.pages import counted
-from blackboard.sessions.review_page import headline, page
-from blackboard.sessions.review_report import Report
-from blackboard.sessions.reviews import ReviewId, id_for
+from blackboard.sessions.records.pages import counted
+from blackboard.sessions.review.page import headline, page
+from blackboard.sessions.review.report import Report
+from blackboard.sessions.review.reviews import ReviewId, id_for
 
 EXIT_CODES = {"approved": 0, "changes_requested": 3, "waiting": 4}
 _WORKERS_SECONDS = 10

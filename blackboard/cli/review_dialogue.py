@@ -16,9 +16,9 @@ from blackboard.cli.pages import draw
 from blackboard.cli.terminal import printable
 from blackboard.client import AsyncClient
 from blackboard.sessions.escalations import Escalation
-from blackboard.sessions.pages import Block, Heading, Paragraph, spoken
-from blackboard.sessions.review_page import evidence
-from blackboard.sessions.review_report import Report
+from blackboard.sessions.records.pages import Block, Heading, Paragraph, spoken
+from blackboard.sessions.review.page import evidence
+from blackboard.sessions.review.report import Report
 
 MOST_PROMPTS = 5
 _POLL_SECONDS = 25

@@ -23,7 +23,7 @@ from blackboard.connect.courier import Courier, Errand, load_row, pause_after
 from blackboard.connect.notices import CHANNELS, NOTEWORTHY, Channel, ChannelHealth, all_channels, reader_of
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import ESCALATIONS, Escalation
-from blackboard.sessions.rulebook import Rulebook
+from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.store import Address, KeyRange
 from blackboard.tasks.records import Task
 from blackboard.tasks.states import CANCELLED, COMPLETED, FAILED

@@ -26,7 +26,7 @@ from blackboard.board.leases import Ending, Lease
 from blackboard.board.rollback import Change
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Escalation
-from blackboard.sessions.questions import Question
+from blackboard.sessions.panels.questions import Question
 from blackboard.sessions.session import Session
 from blackboard.store import Address
 

@@ -25,7 +25,7 @@ from blackboard.server.reads import Reads
 from blackboard.server.refusals import Refusals
 from blackboard.server.repeats import Once, Repeated
 from blackboard.server.traffic import LARGE_BYTES, Traffic
-from blackboard.sessions.rulebook import Rulebook
+from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.settings import Settings
 from blackboard.tasks.chains import Chains
 from blackboard.tasks.loops import LoopFound, tell_people

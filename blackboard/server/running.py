@@ -14,7 +14,7 @@ from blackboard.server.alarms import Alarms
 from blackboard.server.http import Http
 from blackboard.server.node import Node, Options
 from blackboard.server.traffic import Server
-from blackboard.sessions.rulebook import Rulebook
+from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.store.opening import open_store
 
 _BACKLOG = 4096

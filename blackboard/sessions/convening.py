@@ -12,8 +12,14 @@ from blackboard.arbiter import Rules, Seat
 from blackboard.board import Origin, Transaction, View
 from blackboard.board.shapes import moment
 from blackboard.errors import Problem
+from blackboard.sessions.brainstorm.stages import (
+    call_to_stage,
+    dismiss_stage,
+    end_stage,
+    end_stage_if_all_done,
+)
 from blackboard.sessions.lifecycle import first_state
-from blackboard.sessions.questions import (
+from blackboard.sessions.panels.questions import (
     About,
     Context,
     NewQuestion,
@@ -23,9 +29,10 @@ from blackboard.sessions.questions import (
     load_questions,
     save,
 )
-from blackboard.sessions.reopening import close_question
-from blackboard.sessions.rulebook import Rulebook
-from blackboard.sessions.seating import Panel, seats_for, with_seats
+from blackboard.sessions.panels.reopening import close_question
+from blackboard.sessions.panels.seating import Panel, seats_for, with_seats
+from blackboard.sessions.panels.settling import settle, time_up
+from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.sessions.session import (
     SESSIONS,
     Deadline,
@@ -39,8 +46,6 @@ from blackboard.sessions.session import (
     store,
     wrong_state,
 )
-from blackboard.sessions.settling import settle, time_up
-from blackboard.sessions.stages import call_to_stage, dismiss_stage, end_stage, end_stage_if_all_done
 
 MOST_QUESTIONS = 1000
 

@@ -11,7 +11,7 @@ from blackboard.board import Caller, Transaction, View, team_of
 from blackboard.board.shapes import moment, null
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.sessions.answers import check_answer
+from blackboard.sessions.panels.answers import check_answer
 
 ESCALATIONS = "_escalations/"
 

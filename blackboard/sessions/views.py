@@ -8,14 +8,14 @@ from msgspec.structs import asdict
 from blackboard.arbiter import Answer
 from blackboard.board import Caller, View
 from blackboard.memory.items import Recalled
-from blackboard.sessions import rounds
-from blackboard.sessions.conflicts import comparison
 from blackboard.sessions.escalations import Escalation
-from blackboard.sessions.evidence import Evidence
-from blackboard.sessions.grounds import Basis, refresh
-from blackboard.sessions.mediation import Recommendation, recommendation_on
-from blackboard.sessions.opinions import Opinion, filled_slots, visible
-from blackboard.sessions.questions import Question, Stale, find_question, load_questions, may_see
+from blackboard.sessions.grounding.evidence import Evidence
+from blackboard.sessions.grounding.grounds import Basis, refresh
+from blackboard.sessions.panels import rounds
+from blackboard.sessions.panels.conflicts import comparison
+from blackboard.sessions.panels.mediation import Recommendation, recommendation_on
+from blackboard.sessions.panels.opinions import Opinion, filled_slots, visible
+from blackboard.sessions.panels.questions import Question, Stale, find_question, load_questions, may_see
 from blackboard.sessions.session import Progress, Session, load_session, progress_of
 
 

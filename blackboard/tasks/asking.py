@@ -6,7 +6,7 @@ from msgspec import Raw, Struct
 from blackboard.access.registry import declared_risk
 from blackboard.board import Reference
 from blackboard.sessions.escalations import Escalation, escalate
-from blackboard.sessions.questions import Risk
+from blackboard.sessions.panels.questions import Risk
 from blackboard.tasks.flow import Flow
 from blackboard.tasks.records import RiskyCall, Step, value_at
 

@@ -12,7 +12,7 @@ from blackboard.board.limits import as_key, check_key, check_value
 from blackboard.board.shapes import null
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.sessions.evidence import Evidence, check_evidence
+from blackboard.sessions.grounding.evidence import Evidence, check_evidence
 from blackboard.sessions.session import Deadline, Id
 from blackboard.tasks.records import Holder
 

@@ -13,9 +13,9 @@ from blackboard.board import Details, Event, Reference, Transaction, View, lease
 from blackboard.errors import Problem
 from blackboard.sessions.convening import close_session
 from blackboard.sessions.escalations import withdraw
-from blackboard.sessions.questions import QUESTIONS, Question
-from blackboard.sessions.reopening import close_question
-from blackboard.sessions.rulebook import Rulebook
+from blackboard.sessions.panels.questions import QUESTIONS, Question
+from blackboard.sessions.panels.reopening import close_question
+from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.sessions.session import Session
 from blackboard.tasks import standings, states
 from blackboard.tasks.messaging import report_task

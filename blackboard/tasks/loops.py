@@ -10,7 +10,7 @@ from blackboard.board import Origin, Transaction
 from blackboard.board.shapes import details_of
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import ESCALATIONS, Escalation, escalate
-from blackboard.sessions.rulebook import Rulebook
+from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.store import KeyRange
 from blackboard.tasks.envelopes import audience_of
 from blackboard.tasks.records import Holder

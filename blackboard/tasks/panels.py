@@ -6,10 +6,10 @@ import msgspec
 from msgspec.structs import asdict
 
 from blackboard.board import Origin, Transaction, View
+from blackboard.sessions.brainstorm.ideas import critiques_of, ideas_of
+from blackboard.sessions.brainstorm.ranking import ranked
 from blackboard.sessions.convening import NewSession, open_session
-from blackboard.sessions.ideas import critiques_of, ideas_of
-from blackboard.sessions.questions import Question, ask, load_questions
-from blackboard.sessions.ranking import ranked
+from blackboard.sessions.panels.questions import Question, ask, load_questions
 from blackboard.sessions.session import Parent, Session
 from blackboard.tasks.flow import Flow
 from blackboard.tasks.records import Step

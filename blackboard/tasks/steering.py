@@ -7,7 +7,7 @@ from blackboard.board import Transaction, View
 from blackboard.board.shapes import moment
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Escalation
-from blackboard.sessions.rulebook import Rulebook
+from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.tasks import asking, standings, steps
 from blackboard.tasks.flow import Flow, flow_of
 from blackboard.tasks.plans import PLAN, NewStep

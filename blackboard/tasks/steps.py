@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import msgspec
 
 from blackboard.errors import Problem
-from blackboard.sessions.questions import Question
-from blackboard.sessions.seating import seats_for
+from blackboard.sessions.panels.questions import Question
+from blackboard.sessions.panels.seating import seats_for
 from blackboard.sessions.session import Session
 from blackboard.tasks import asking, panels, queues, standings
 from blackboard.tasks.flow import Flow

@@ -6,7 +6,7 @@ from blackboard.board import Reference, Transaction, leases
 from blackboard.board.causes import cause_name
 from blackboard.board.leases import Ending, Lease
 from blackboard.errors import Problem
-from blackboard.sessions.rulebook import Rulebook
+from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.tasks import asking, queues, standings, steps
 from blackboard.tasks.flow import Flow, flow_of
 from blackboard.tasks.queues import Taker

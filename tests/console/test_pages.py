@@ -15,7 +15,7 @@ from support.tasks import inbox
 from blackboard.server.console import values
 from blackboard.server.console.figures import sides_of
 from blackboard.server.console.markup import highlighted, markdown
-from blackboard.sessions.reviews import id_for
+from blackboard.sessions.review.reviews import id_for
 from blackboard.sessions.views import EscalationView
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from blackboard.arbiter import load_rules
-from blackboard.sessions.review_edits import Edit
+from blackboard.sessions.review.edits import Edit
 from blackboard.text import split
 
 BEFORE = """\

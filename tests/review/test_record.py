@@ -2,7 +2,7 @@ from html.parser import HTMLParser
 
 from markdown_it import MarkdownIt
 
-from blackboard.sessions.pages import Heading, Items, Paragraph, Quotes, as_html, as_markdown
+from blackboard.sessions.records.pages import Heading, Items, Paragraph, Quotes, as_html, as_markdown
 
 MARKUP = "# <script>x</script> ![a](https://example.org/a.png) *b* `c` &amp;\n\n1. _d_ snake_case"
 

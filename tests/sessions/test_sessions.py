@@ -5,7 +5,7 @@ from support.sessions import convene, inbox_of, question, state_of
 
 from blackboard.board import Caller, Origin
 from blackboard.sessions.convening import NewSession, open_session
-from blackboard.sessions.questions import NewQuestion
+from blackboard.sessions.panels.questions import NewQuestion
 from blackboard.sessions.session import Parent
 
 

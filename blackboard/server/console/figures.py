@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from blackboard.arbiter import Answer
-from blackboard.sessions.opinions import Opinion
+from blackboard.sessions.panels.opinions import Opinion
 from blackboard.sessions.views import EscalationView
 from blackboard.tasks.views import StepView
 

@@ -11,8 +11,8 @@ from markupsafe import Markup
 
 from blackboard.server.console import figures, values
 from blackboard.server.console.markup import markdown
-from blackboard.sessions import pages
-from blackboard.sessions.pages import counted, duration
+from blackboard.sessions.records import pages
+from blackboard.sessions.records.pages import counted, duration
 
 _TONES = {
     "good": "covered approved approve concluded completed decided available confirmed resolved",

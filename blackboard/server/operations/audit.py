@@ -20,7 +20,7 @@ from blackboard.server.call import Body, Call, Limit
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
 from blackboard.server.operations.files import Storage
-from blackboard.sessions.evidence import forget_texts
+from blackboard.sessions.grounding.evidence import forget_texts
 from blackboard.store.audit import at_revisions
 
 feature = Feature("Audit")

@@ -12,7 +12,7 @@ from blackboard.board.watches import EVERY_SPACE
 from blackboard.server.call import Body, Call, Wait
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
-from blackboard.sessions.opinions import OPINIONS
+from blackboard.sessions.panels.opinions import OPINIONS
 from blackboard.sessions.session import Session
 from blackboard.sessions.views import SessionSummary, summary_of
 from blackboard.store import landmarks

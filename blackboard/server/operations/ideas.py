@@ -9,12 +9,12 @@ from blackboard.board import Reference, Transaction
 from blackboard.board.view import value_of
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature
-from blackboard.sessions import ideas, stages
+from blackboard.sessions.brainstorm import ideas, stages
+from blackboard.sessions.brainstorm.ideas import Critique, Idea, NewCritique, NewIdea, Number, Remark
+from blackboard.sessions.brainstorm.ranking import Group, ranked
 from blackboard.sessions.convening import charge
-from blackboard.sessions.evidence import check_evidence
-from blackboard.sessions.ideas import Critique, Idea, NewCritique, NewIdea, Number, Remark
-from blackboard.sessions.opinions import Tokens
-from blackboard.sessions.ranking import Group, ranked
+from blackboard.sessions.grounding.evidence import check_evidence
+from blackboard.sessions.panels.opinions import Tokens
 from blackboard.sessions.session import SESSIONS, Id, Session, find_session, tokens_in
 from blackboard.sessions.work import work_of
 

@@ -17,15 +17,15 @@ from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
-from blackboard.sessions import conflicts, mediation
-from blackboard.sessions.conflicts import Proposal
 from blackboard.sessions.convening import charge
-from blackboard.sessions.evidence import check_evidence
-from blackboard.sessions.grounds import ground
-from blackboard.sessions.mediation import MEDIATIONS, NewRecommendation, Recommendation
-from blackboard.sessions.mediators import attendance_row
-from blackboard.sessions.opinions import Prose, spend_opinion
-from blackboard.sessions.questions import QUESTIONS, Question, find_question
+from blackboard.sessions.grounding.evidence import check_evidence
+from blackboard.sessions.grounding.grounds import ground
+from blackboard.sessions.panels import conflicts, mediation
+from blackboard.sessions.panels.conflicts import Proposal
+from blackboard.sessions.panels.mediation import MEDIATIONS, NewRecommendation, Recommendation
+from blackboard.sessions.panels.mediators import attendance_row
+from blackboard.sessions.panels.opinions import Prose, spend_opinion
+from blackboard.sessions.panels.questions import QUESTIONS, Question, find_question
 from blackboard.sessions.session import Id, Session, tokens_in
 from blackboard.sessions.views import QuestionView, Side, sides_of, view_of
 from blackboard.sessions.work import work_of

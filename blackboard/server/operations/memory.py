@@ -40,7 +40,7 @@ from blackboard.models.embedding import default_embedder_name
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
-from blackboard.sessions.evidence import Citations, check_evidence, references
+from blackboard.sessions.grounding.evidence import Citations, check_evidence, references
 from blackboard.store import Address
 from blackboard.store.memory_opening import open_memory_index
 from blackboard.text import Format

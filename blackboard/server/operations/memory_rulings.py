@@ -29,9 +29,9 @@ from blackboard.memory.recall import Memory
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
-from blackboard.sessions import questions
 from blackboard.sessions.escalations import Escalation, escalate
-from blackboard.sessions.questions import NewQuestion, Question
+from blackboard.sessions.panels import questions
+from blackboard.sessions.panels.questions import NewQuestion, Question
 from blackboard.sessions.session import Parent, Session, load_session
 from blackboard.sessions.views import EscalationView
 

@@ -14,13 +14,20 @@ from blackboard.board.view import value_of
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
-from blackboard.sessions import answering, citing, opinions, questions, staleness
 from blackboard.sessions.escalations import Escalation
-from blackboard.sessions.evidence import Evidence, check_evidence
-from blackboard.sessions.opinions import NewOpinion, Opinion, Tokens
-from blackboard.sessions.questions import QUESTIONS, NewQuestion, Question, QuestionState, find_question
+from blackboard.sessions.grounding import citing, staleness
+from blackboard.sessions.grounding.evidence import Evidence, check_evidence
+from blackboard.sessions.panels import answering, opinions, questions
+from blackboard.sessions.panels.opinions import NewOpinion, Opinion, Tokens
+from blackboard.sessions.panels.questions import (
+    QUESTIONS,
+    NewQuestion,
+    Question,
+    QuestionState,
+    find_question,
+)
+from blackboard.sessions.panels.settling import apply_ruling, time_up
 from blackboard.sessions.session import Id, Session, progress_row
-from blackboard.sessions.settling import apply_ruling, time_up
 from blackboard.sessions.views import QuestionView, view_of
 from blackboard.sessions.work import work_of
 

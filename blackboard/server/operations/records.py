@@ -5,8 +5,8 @@ from aiohttp import web
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Feature
 from blackboard.server.operations.reviews import PageFormat, page_response
-from blackboard.sessions.record import Record, record_of
-from blackboard.sessions.record_page import page
+from blackboard.sessions.records.record import Record, record_of
+from blackboard.sessions.records.record_page import page
 from blackboard.sessions.session import Id, find_session
 
 feature = Feature("Records")

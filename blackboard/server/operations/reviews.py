@@ -16,16 +16,16 @@ from blackboard.models.providers import check_name
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
-from blackboard.sessions import review_passes
 from blackboard.sessions.escalations import Escalation
-from blackboard.sessions.evidence import Evidence, check_evidence
-from blackboard.sessions.pages import Block, as_html, as_markdown
-from blackboard.sessions.questions import QUESTIONS, Question
-from blackboard.sessions.review_outcome import KIND, Outcome, outcome_of, reconcile, signoff_of
-from blackboard.sessions.review_page import page
-from blackboard.sessions.review_plan import NewReview, plan
-from blackboard.sessions.review_report import Report, report_of
-from blackboard.sessions.reviews import REVIEWS, NewConcern, Review, ReviewId, progress_of
+from blackboard.sessions.grounding.evidence import Evidence, check_evidence
+from blackboard.sessions.panels.questions import QUESTIONS, Question
+from blackboard.sessions.records.pages import Block, as_html, as_markdown
+from blackboard.sessions.review import passes
+from blackboard.sessions.review.outcome import KIND, Outcome, outcome_of, reconcile, signoff_of
+from blackboard.sessions.review.page import page
+from blackboard.sessions.review.plan import NewReview, plan
+from blackboard.sessions.review.report import Report, report_of
+from blackboard.sessions.review.reviews import REVIEWS, NewConcern, Review, ReviewId, progress_of
 from blackboard.sessions.session import Session
 
 feature = Feature("Reviews")
@@ -92,18 +92,18 @@ async def start(call: Call, space: str, body: NewReview) -> Started:
         check_name(body.model, (await call.node.rulebook.in_force(call.board, None)).models.available)
     body.invite = sorted({*body.invite, *(last.invited if last else ())} - {call.caller.principal})
     rules = await call.node.rulebook.in_force(call.board, space)
-    panels = await review_passes.panels_for(call.board, rules, space, body)
-    earlier = await review_passes.recall(call.board, last) if last else None
+    panels = await passes.panels_for(call.board, rules, space, body)
+    earlier = await passes.recall(call.board, last) if last else None
     # Comparing two long versions takes too long for the loop, let alone for a transaction.
     planned = await asyncio.to_thread(plan, body, rules, panels, earlier)
-    await call.node.schemas.check(space, dict([review_passes.document_entry(body, planned.version)]))
+    await call.node.schemas.check(space, dict([passes.document_entry(body, planned.version)]))
 
     async def work(tx: Transaction) -> Started:
-        if last and review_passes.changes_nothing(planned, last):
+        if last and passes.changes_nothing(planned, last):
             return Started(last.id, last.session, last.version, [], call.node.public_url)
         if body.model:
             await permit_model(tx, space, body.model)
-        review = await review_passes.begin_pass(tx, rules, space, body, planned, last)
+        review = await passes.begin_pass(tx, rules, space, body, planned, last)
         return Started(review.id, review.session, review.version, list(planned.asking), call.node.public_url)
 
     return await call.write(work)
@@ -184,7 +184,7 @@ async def raise_concerns(call: Call, space: str, id: ReviewId, body: NewConcerns
         review = await _find(tx, space, id)
         if not body.document == document.key == review.document.key:
             raise Problem(409, "superseded", f"The version under review is now {review.document.key}.")
-        await review_passes.raise_concerns(tx, review, body.concerns, body.failure)
+        await passes.raise_concerns(tx, review, body.concerns, body.failure)
         await reconcile(tx, await call.node.rulebook.in_force(tx, space), review)
 
     await call.write(work)

@@ -18,8 +18,8 @@ from blackboard.errors import Problem
 from blackboard.server.call import Body, Call, Limit
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
-from blackboard.sessions import rule_versions
-from blackboard.sessions.rule_versions import RulesVersion
+from blackboard.sessions.rules import rule_versions
+from blackboard.sessions.rules.rule_versions import RulesVersion
 
 log = logging.getLogger(__name__)
 

@@ -17,10 +17,10 @@ from blackboard.server.operations.questions import check_brief
 from blackboard.sessions import convening
 from blackboard.sessions.convening import NewSession
 from blackboard.sessions.lifecycle import State
-from blackboard.sessions.opinions import Prose
-from blackboard.sessions.questions import NewQuestion, Question, find_question
-from blackboard.sessions.reopening import close_question, reopen_question
-from blackboard.sessions.seating import Panel
+from blackboard.sessions.panels.opinions import Prose
+from blackboard.sessions.panels.questions import NewQuestion, Question, find_question
+from blackboard.sessions.panels.reopening import close_question, reopen_question
+from blackboard.sessions.panels.seating import Panel
 from blackboard.sessions.session import SESSIONS, Id, Session, check_owner, find_session, load_session
 from blackboard.sessions.views import (
     QuestionView,

@@ -14,7 +14,7 @@ from blackboard.server.call import Body, Call, Seconds, Wait
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
 from blackboard.server.operations.registry import Presence
-from blackboard.sessions.questions import Question
+from blackboard.sessions.panels.questions import Question
 from blackboard.sessions.session import Session
 from blackboard.tasks import queues, steps, taking
 from blackboard.tasks.flow import flow_of

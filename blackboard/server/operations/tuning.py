@@ -24,11 +24,11 @@ from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
 from blackboard.server.operations.rules import RuleFile
-from blackboard.sessions import rule_versions
-from blackboard.sessions.decisions import Decisions
-from blackboard.sessions.learner import Learner
-from blackboard.sessions.questions import QUESTIONS, find_question
-from blackboard.sessions.rulebook import LEARNT, learnt_domain
+from blackboard.sessions.panels.questions import QUESTIONS, find_question
+from blackboard.sessions.rules import rule_versions
+from blackboard.sessions.rules.decisions import Decisions
+from blackboard.sessions.rules.learner import Learner
+from blackboard.sessions.rules.rulebook import LEARNT, learnt_domain
 
 feature = Feature("Tuning")
 

@@ -11,7 +11,7 @@ from blackboard.board import Board, Caller, Row
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.sessions.escalations import ESCALATIONS, Escalation, space_of
-from blackboard.sessions.questions import QUESTIONS
+from blackboard.sessions.panels.questions import QUESTIONS
 from blackboard.sessions.session import SESSIONS
 from blackboard.store import Address, KeyRange
 

@@ -11,9 +11,9 @@ from blackboard.server.console.figures import Side, Voice, sides_of
 from blackboard.server.console.subjects import subject_of
 from blackboard.server.console.templating import answer
 from blackboard.server.console.visit import Visit, page
-from blackboard.sessions.evidence import Evidence
-from blackboard.sessions.opinions import OPINIONS
-from blackboard.sessions.questions import QUESTIONS
+from blackboard.sessions.grounding.evidence import Evidence
+from blackboard.sessions.panels.opinions import OPINIONS
+from blackboard.sessions.panels.questions import QUESTIONS
 from blackboard.sessions.views import EscalationView
 
 _LISTED = 40

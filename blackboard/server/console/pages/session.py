@@ -10,7 +10,7 @@ from blackboard.server.console.documents import Annotated
 from blackboard.server.console.pages.inbox import chosen_answer
 from blackboard.server.console.templating import anchor, tone
 from blackboard.server.console.visit import Visit, page
-from blackboard.sessions.review_report import Finding, Report
+from blackboard.sessions.review.report import Finding, Report
 from blackboard.sessions.views import QuestionView, SessionView
 
 _QUESTIONS_A_PAGE = 60

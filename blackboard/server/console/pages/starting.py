@@ -10,9 +10,9 @@ from blackboard.board.watches import EVERY_SPACE
 from blackboard.errors import Problem
 from blackboard.server.console.uploads import read_upload
 from blackboard.server.console.visit import Visit, page
-from blackboard.sessions.reviews import id_for
+from blackboard.sessions.brainstorm.stages import brainstormers
+from blackboard.sessions.review.reviews import id_for
 from blackboard.sessions.session import SESSIONS
-from blackboard.sessions.stages import brainstormers
 
 _WORKERS_SECONDS = 20
 _BRAINSTORM_SECONDS = 4 * 3600

@@ -6,11 +6,11 @@ from blackboard.board import Transaction
 from blackboard.board.shapes import moment
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import withdraw
-from blackboard.sessions.mediators import dismiss_mediator
-from blackboard.sessions.questions import Question, Reopening, arbiter_of, save
-from blackboard.sessions.rounds import begin_round
+from blackboard.sessions.panels.mediators import dismiss_mediator
+from blackboard.sessions.panels.questions import Question, Reopening, arbiter_of, save
+from blackboard.sessions.panels.rounds import begin_round
+from blackboard.sessions.panels.settling import end_round, session_of
 from blackboard.sessions.session import check_allowed, move, store
-from blackboard.sessions.settling import end_round, session_of
 
 
 async def hear_again(tx: Transaction, question: Question, reason: str, excused: Collection[str] = ()) -> None:

@@ -8,14 +8,14 @@ from blackboard.arbiter import Answer, Case, Rules, decide_recommendation
 from blackboard.board import Details, Reference, Transaction, View
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.sessions import citing
-from blackboard.sessions.answers import check_answer
-from blackboard.sessions.evidence import Citations, references
-from blackboard.sessions.grounds import Claim
-from blackboard.sessions.mediators import dismiss_mediator
-from blackboard.sessions.opinions import OPINIONS, Method, Prose, Tokens
-from blackboard.sessions.questions import QUESTIONS, Question, arbiter_of, save
-from blackboard.sessions.settling import give_up_mediation
+from blackboard.sessions.grounding import citing
+from blackboard.sessions.grounding.evidence import Citations, references
+from blackboard.sessions.grounding.grounds import Claim
+from blackboard.sessions.panels.answers import check_answer
+from blackboard.sessions.panels.mediators import dismiss_mediator
+from blackboard.sessions.panels.opinions import OPINIONS, Method, Prose, Tokens
+from blackboard.sessions.panels.questions import QUESTIONS, Question, arbiter_of, save
+from blackboard.sessions.panels.settling import give_up_mediation
 
 MEDIATIONS = "_mediations/"
 

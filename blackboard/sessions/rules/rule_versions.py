@@ -11,7 +11,7 @@ from blackboard.board import SYSTEM, Event, Transaction, View
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.sessions.rulebook import (
+from blackboard.sessions.rules.rulebook import (
     SERVER_RULES,
     SPACE_RULES,
     Applied,

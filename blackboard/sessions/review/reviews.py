@@ -15,7 +15,7 @@ from blackboard.arbiter.checklist import Role, Stage
 from blackboard.board import Reference, View
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.sessions.questions import Question, load_questions
+from blackboard.sessions.panels.questions import Question, load_questions
 from blackboard.sessions.session import Session, load_session
 from blackboard.text import Document, Format
 

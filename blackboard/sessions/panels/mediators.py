@@ -3,7 +3,7 @@
 from blackboard.access.installed import AGENTS, Installed, installed_for, summon
 from blackboard.arbiter import Rules, Seat
 from blackboard.board import SYSTEM, Transaction
-from blackboard.sessions.questions import Question, due
+from blackboard.sessions.panels.questions import Question, due
 from blackboard.sessions.session import Session
 from blackboard.sessions.work import work_row
 

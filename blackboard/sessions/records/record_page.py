@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from blackboard.sessions.brainstorm.ranking import Group
 from blackboard.sessions.escalations import Ruling
-from blackboard.sessions.pages import Block, Heading, Items, Paragraph, Quotes, section, spoken
-from blackboard.sessions.ranking import Group
-from blackboard.sessions.record import Citation, Decision, Record, Statement
+from blackboard.sessions.records.pages import Block, Heading, Items, Paragraph, Quotes, section, spoken
+from blackboard.sessions.records.record import Citation, Decision, Record, Statement
 
 
 def page(record: Record) -> list[Block]:

@@ -10,10 +10,10 @@ from blackboard.board import Caller, Event, Origin, Reference, Transaction, View
 from blackboard.board.entries import check_writable, write_entry
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.sessions.mediators import call_mediator
-from blackboard.sessions.questions import NewQuestion, Question, arbiter_of, draft, save
+from blackboard.sessions.panels.mediators import call_mediator
+from blackboard.sessions.panels.questions import NewQuestion, Question, arbiter_of, draft, save
+from blackboard.sessions.panels.settling import send_to_person
 from blackboard.sessions.session import Parent
-from blackboard.sessions.settling import send_to_person
 
 CONFLICTS = "_conflicts/"
 

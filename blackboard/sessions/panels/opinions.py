@@ -12,10 +12,10 @@ from blackboard.board.limits import spend
 from blackboard.board.shapes import details_of
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.sessions.answers import check_answer
-from blackboard.sessions.evidence import Citations, not_grounded, references
-from blackboard.sessions.grounds import Claim
-from blackboard.sessions.questions import Question
+from blackboard.sessions.grounding.evidence import Citations, not_grounded, references
+from blackboard.sessions.grounding.grounds import Claim
+from blackboard.sessions.panels.answers import check_answer
+from blackboard.sessions.panels.questions import Question
 
 OPINIONS = "_opinions/"
 

@@ -8,9 +8,9 @@ from msgspec import Meta, Struct
 from blackboard.board import Caller, Details, Event, Reference, Transaction, View
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.sessions.evidence import Citations, Evidence, references
-from blackboard.sessions.grounds import Claim, ground, refresh
-from blackboard.sessions.opinions import Method, Tokens, spend_opinion
+from blackboard.sessions.grounding.evidence import Citations, Evidence, references
+from blackboard.sessions.grounding.grounds import Claim, ground, refresh
+from blackboard.sessions.panels.opinions import Method, Tokens, spend_opinion
 from blackboard.sessions.session import Session, progress_of, progress_row, wrong_state
 
 IDEAS = "_ideas/"

@@ -6,16 +6,16 @@ from msgspec import Struct
 
 from blackboard.arbiter import Answer
 from blackboard.board import Caller, Reference, View
+from blackboard.sessions.brainstorm.ideas import critiques_of, ideas_of
+from blackboard.sessions.brainstorm.ranking import Group, ranked
 from blackboard.sessions.escalations import ESCALATIONS, Escalation, Ruling
-from blackboard.sessions.grounds import Basis
-from blackboard.sessions.ideas import critiques_of, ideas_of
-from blackboard.sessions.mediation import Recommendation
-from blackboard.sessions.opinions import Opinion
-from blackboard.sessions.questions import Reopening
-from blackboard.sessions.ranking import Group, ranked
-from blackboard.sessions.review_outcome import Outcome
-from blackboard.sessions.review_report import Report, report_of
-from blackboard.sessions.reviews import GAPS, REVIEWS, Review
+from blackboard.sessions.grounding.grounds import Basis
+from blackboard.sessions.panels.mediation import Recommendation
+from blackboard.sessions.panels.opinions import Opinion
+from blackboard.sessions.panels.questions import Reopening
+from blackboard.sessions.review.outcome import Outcome
+from blackboard.sessions.review.report import Report, report_of
+from blackboard.sessions.review.reviews import GAPS, REVIEWS, Review
 from blackboard.sessions.session import Session
 from blackboard.sessions.views import QuestionView, session_view
 

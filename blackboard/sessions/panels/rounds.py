@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from blackboard.arbiter import Verdict
 from blackboard.board import Event, Transaction, View
 from blackboard.board.view import value_of
-from blackboard.sessions.evidence import Evidence
-from blackboard.sessions.opinions import OPINIONS, Opinion, slot
-from blackboard.sessions.questions import QUESTIONS, Position, Question, Round, call_on, due
+from blackboard.sessions.grounding.evidence import Evidence
+from blackboard.sessions.panels.opinions import OPINIONS, Opinion, slot
+from blackboard.sessions.panels.questions import QUESTIONS, Position, Question, Round, call_on, due
 from blackboard.sessions.session import Session
 
 

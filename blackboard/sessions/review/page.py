@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from blackboard.sessions.pages import (
+from blackboard.sessions.records.pages import (
     Block,
     Heading,
     Items,
@@ -14,8 +14,8 @@ from blackboard.sessions.pages import (
     section,
     spoken,
 )
-from blackboard.sessions.review_report import Finding, PlacedConcern, Quote, Report, Voice
-from blackboard.sessions.reviews import ANSWERS
+from blackboard.sessions.review.report import Finding, PlacedConcern, Quote, Report, Voice
+from blackboard.sessions.review.reviews import ANSWERS
 
 _OUTCOMES: dict[str, tuple[str, Tone]] = {
     "reviewing": ("still being reviewed", "waiting"),

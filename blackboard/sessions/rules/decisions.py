@@ -10,8 +10,8 @@ from blackboard.arbiter import Answer, Case, Rules, Verdict
 from blackboard.arbiter.learning.learnt import Learnt
 from blackboard.arbiter.past import Past
 from blackboard.board import SYSTEM, Board, Event
-from blackboard.sessions.questions import QUESTIONS
-from blackboard.sessions.rulebook import learnt_key, read_learnt, resolved_rules
+from blackboard.sessions.panels.questions import QUESTIONS
+from blackboard.sessions.rules.rulebook import learnt_key, read_learnt, resolved_rules
 
 _PAGE = 1000
 

@@ -6,10 +6,10 @@ from blackboard.arbiter import Seat
 from blackboard.board import Event, Transaction
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.sessions import citing
 from blackboard.sessions.convening import charge, seat_on
-from blackboard.sessions.grounds import ground
-from blackboard.sessions.opinions import (
+from blackboard.sessions.grounding import citing
+from blackboard.sessions.grounding.grounds import ground
+from blackboard.sessions.panels.opinions import (
     NewOpinion,
     Opinion,
     check_seated,
@@ -17,11 +17,11 @@ from blackboard.sessions.opinions import (
     slot,
     spend_opinion,
 )
-from blackboard.sessions.questions import Question, find_question
-from blackboard.sessions.rounds import has_followed
-from blackboard.sessions.rulebook import Rulebook
+from blackboard.sessions.panels.questions import Question, find_question
+from blackboard.sessions.panels.rounds import has_followed
+from blackboard.sessions.panels.settling import session_of, settle
+from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.sessions.session import tokens_in
-from blackboard.sessions.settling import session_of, settle
 
 
 async def _seat_participant(tx: Transaction, question: Question) -> None:

@@ -15,9 +15,9 @@ from blackboard.arbiter.learning.history import History
 from blackboard.arbiter.learning.learnt import Learnt
 from blackboard.arbiter.past import Past
 from blackboard.board import SYSTEM, Board, Event, Origin, Transaction
-from blackboard.sessions.decisions import Decisions
-from blackboard.sessions.questions import QUESTIONS
-from blackboard.sessions.rulebook import SERVER_RULES, SPACE_RULES, Rulebook, learnt_key
+from blackboard.sessions.panels.questions import QUESTIONS
+from blackboard.sessions.rules.decisions import Decisions
+from blackboard.sessions.rules.rulebook import SERVER_RULES, SPACE_RULES, Rulebook, learnt_key
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from blackboard.access.names import Name
 from blackboard.arbiter import Rules
 from blackboard.arbiter.checklist import Check, Stage
 from blackboard.errors import Problem
-from blackboard.sessions.opinions import Opinion
-from blackboard.sessions.questions import Question
-from blackboard.sessions.review_edits import Edit
-from blackboard.sessions.reviews import Asked, Concern, Progress, ReviewId
+from blackboard.sessions.panels.opinions import Opinion
+from blackboard.sessions.panels.questions import Question
+from blackboard.sessions.review.edits import Edit
+from blackboard.sessions.review.reviews import Asked, Concern, Progress, ReviewId
 from blackboard.text import Document, Format, Topic
 
 COVERAGE = ("coverage-words", "coverage-headings", "coverage-meaning")

@@ -12,7 +12,7 @@ from msgspec import Struct
 from blackboard.board import Caller, Event, Reference, View
 from blackboard.board.confirming import confirmed, vouched_for
 from blackboard.board.view import value_of
-from blackboard.sessions.evidence import Evidence, holds_quote, references
+from blackboard.sessions.grounding.evidence import Evidence, holds_quote, references
 
 Basis = Literal["confirmed", "inferred"]
 

@@ -14,12 +14,12 @@ from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.sessions.convening import NewSession, open_session
 from blackboard.sessions.escalations import withdraw
-from blackboard.sessions.opinions import Opinion, filled_slots, spend_opinion
-from blackboard.sessions.questions import NewQuestion, load_questions
-from blackboard.sessions.reopening import close_question
-from blackboard.sessions.review_outcome import KIND, reconcile
-from blackboard.sessions.review_plan import Earlier, NewReview, Plan, panel_of
-from blackboard.sessions.reviews import (
+from blackboard.sessions.panels.opinions import Opinion, filled_slots, spend_opinion
+from blackboard.sessions.panels.questions import NewQuestion, load_questions
+from blackboard.sessions.panels.reopening import close_question
+from blackboard.sessions.review.outcome import KIND, reconcile
+from blackboard.sessions.review.plan import Earlier, NewReview, Plan, panel_of
+from blackboard.sessions.review.reviews import (
     ANSWERS,
     CHECKLISTS,
     REVIEWS,

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from blackboard.sessions.ideas import Critique, Idea
+from blackboard.sessions.brainstorm.ideas import Critique, Idea
 
 _NEUTRAL = 3
 

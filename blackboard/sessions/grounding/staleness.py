@@ -5,16 +5,16 @@ from itertools import groupby
 
 from blackboard.board import Event, Reference, Transaction
 from blackboard.board.view import value_of
-from blackboard.sessions import citing
 from blackboard.sessions.escalations import escalate, find_open
-from blackboard.sessions.evidence import Evidence
-from blackboard.sessions.grounds import Claim, bears_out
-from blackboard.sessions.mediation import recommendation_on
-from blackboard.sessions.opinions import Opinion, filled_slots, slot
-from blackboard.sessions.questions import QUESTIONS, Question, Stale, arbiter_of, call_on, save
-from blackboard.sessions.reopening import hear_again
-from blackboard.sessions.rulebook import Rulebook
-from blackboard.sessions.settling import escalation_of, session_of
+from blackboard.sessions.grounding import citing
+from blackboard.sessions.grounding.evidence import Evidence
+from blackboard.sessions.grounding.grounds import Claim, bears_out
+from blackboard.sessions.panels.mediation import recommendation_on
+from blackboard.sessions.panels.opinions import Opinion, filled_slots, slot
+from blackboard.sessions.panels.questions import QUESTIONS, Question, Stale, arbiter_of, call_on, save
+from blackboard.sessions.panels.reopening import hear_again
+from blackboard.sessions.panels.settling import escalation_of, session_of
+from blackboard.sessions.rules.rulebook import Rulebook
 
 _AT_ONCE = 50
 """Questions checked in the commit of the change itself. Any others follow, so that no writer waits long."""

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from blackboard.arbiter import Case, Rules, decide
 from blackboard.board import Event, Reference, Transaction
 from blackboard.board.view import value_of
-from blackboard.sessions import rounds
 from blackboard.sessions.escalations import Escalation, escalate
-from blackboard.sessions.mediators import call_mediator, dismiss_mediator
-from blackboard.sessions.opinions import Opinion, filled_slots, unseal
-from blackboard.sessions.questions import QUESTIONS, Question, arbiter_of, save
-from blackboard.sessions.rulebook import Rulebook
+from blackboard.sessions.panels import rounds
+from blackboard.sessions.panels.mediators import call_mediator, dismiss_mediator
+from blackboard.sessions.panels.opinions import Opinion, filled_slots, unseal
+from blackboard.sessions.panels.questions import QUESTIONS, Question, arbiter_of, save
+from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.sessions.session import Session, load_session
 
 

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from blackboard.board import Caller, View
 from blackboard.sessions.escalations import ESCALATIONS, Escalation, Ruling
-from blackboard.sessions.grounds import Basis
-from blackboard.sessions.mediation import Recommendation
-from blackboard.sessions.opinions import Opinion
-from blackboard.sessions.review_outcome import Outcome, outcome_of, signoff_of
-from blackboard.sessions.reviews import GAPS, Asked, Concern, Review, document_of, progress_of
+from blackboard.sessions.grounding.grounds import Basis
+from blackboard.sessions.panels.mediation import Recommendation
+from blackboard.sessions.panels.opinions import Opinion
+from blackboard.sessions.review.outcome import Outcome, outcome_of, signoff_of
+from blackboard.sessions.review.reviews import GAPS, Asked, Concern, Review, document_of, progress_of
 from blackboard.sessions.views import QuestionView, view_of
 from blackboard.text import Document
 

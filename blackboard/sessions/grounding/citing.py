@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from hashlib import sha256
 
 from blackboard.board import SYSTEM, Event, Origin, Transaction
-from blackboard.sessions.evidence import Evidence
+from blackboard.sessions.grounding.evidence import Evidence
 
 
 def _space_mark(space: str) -> str:

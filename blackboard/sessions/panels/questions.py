@@ -16,7 +16,7 @@ from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Ruling
-from blackboard.sessions.seating import Panel, seats_for, with_seats
+from blackboard.sessions.panels.seating import Panel, seats_for, with_seats
 from blackboard.sessions.session import Deadline, Id, Parent, Session, count_question, seat_among
 from blackboard.sessions.work import work_row
 

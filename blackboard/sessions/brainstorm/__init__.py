@@ -1,0 +1,1 @@
+"""Proposing ideas, and ranking them."""

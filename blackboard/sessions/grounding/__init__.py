@@ -1,0 +1,1 @@
+"""What claims rest on: checking evidence, and following it when it changes."""

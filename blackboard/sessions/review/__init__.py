@@ -1,0 +1,1 @@
+"""Reviewing a document against a checklist, version after version."""
