@@ -1,4 +1,7 @@
-"""The board: a log of events, the entries that it adds up to, and the one way to write to it."""
+"""The board: a log of events, the entries that it adds up to, and the one way to write to it.
+
+Read ``board``, ``transaction`` and ``replica`` first. The subpackages are built on those three.
+"""
 
 from blackboard.board.board import Board
 from blackboard.board.callers import SYSTEM, Caller, Origin, agent_of, team_of

@@ -11,11 +11,12 @@ import click
 import msgspec
 
 from blackboard.access.names import ADMIN
-from blackboard.board import Caller, audit
-from blackboard.board.archive import unpacked
-from blackboard.board.audit import Filters, Record
-from blackboard.board.restoring import check
-from blackboard.board.verifying import Verification, parse_head, verify
+from blackboard.board import Caller
+from blackboard.board.history import audit
+from blackboard.board.history.archive import unpacked
+from blackboard.board.history.audit import Filters, Record
+from blackboard.board.history.restoring import check
+from blackboard.board.history.verifying import Verification, parse_head, verify
 from blackboard.cli.options import format_option, print_json, print_table, say, with_client
 from blackboard.cli.reaching import Opened, Target, download, with_target
 from blackboard.client import AsyncClient, encode

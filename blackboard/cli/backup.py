@@ -11,8 +11,8 @@ import msgspec
 
 from blackboard.access.leaving import withdraw_again
 from blackboard.board import Origin
-from blackboard.board.archive import packed, parts_of, unpacked
-from blackboard.board.restoring import Contents, check, restore
+from blackboard.board.history.archive import packed, parts_of, unpacked
+from blackboard.board.history.restoring import Contents, check, restore
 from blackboard.cli.audit import report
 from blackboard.cli.database import database_option
 from blackboard.cli.options import data_option, say

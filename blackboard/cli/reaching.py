@@ -12,7 +12,7 @@ import click
 from click.core import ParameterSource
 
 from blackboard.access.address import announced
-from blackboard.board.files import join_storage
+from blackboard.board.content.files import join_storage
 from blackboard.cli.database import database_option
 from blackboard.cli.options import connect, data_option, token_option, url_option
 from blackboard.client import AsyncClient

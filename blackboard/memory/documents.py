@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blackboard.board import Transaction
-from blackboard.board.context_policy import WITHHELD, shared_text
+from blackboard.board.content.context_policy import WITHHELD, shared_text
 from blackboard.errors import Problem
 from blackboard.memory import items
 from blackboard.memory.items import MEMORY, Item

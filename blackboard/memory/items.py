@@ -11,8 +11,8 @@ from msgspec.structs import asdict, replace
 
 from blackboard.access.spaces import require_space
 from blackboard.board import SYSTEM, Caller, Details, Event, Reference, Transaction, View, team_of
-from blackboard.board.context_policy import shared_text
-from blackboard.board.entries import check_guard
+from blackboard.board.content.context_policy import shared_text
+from blackboard.board.content.entries import check_guard
 from blackboard.board.shapes import moment
 from blackboard.errors import Problem
 from blackboard.store.memory import scope_tag

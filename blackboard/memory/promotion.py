@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from blackboard.access.sensitivity import is_sensitive
 from blackboard.arbiter import Rules
 from blackboard.board import Event, Transaction
-from blackboard.board.context_policy import shared_text
+from blackboard.board.content.context_policy import shared_text
 from blackboard.errors import Problem
 from blackboard.memory import items
 from blackboard.memory.items import MEMORY, Item, Tier

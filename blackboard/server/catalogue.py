@@ -22,8 +22,8 @@ from aiohttp import web
 from blackboard.access.spaces import not_a_member, require_space
 from blackboard.access.tokens import Action
 from blackboard.board import Event, Reference, Transaction
+from blackboard.board.history.rollback import Change
 from blackboard.board.leases import Ending, Lease
-from blackboard.board.rollback import Change
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Escalation
 from blackboard.sessions.panels.questions import Question

@@ -16,7 +16,7 @@ from blackboard.access.gate import Gate
 from blackboard.arbiter import Layer
 from blackboard.board import Board, Caller, Origin
 from blackboard.board.callers import new_trace_id
-from blackboard.board.schemas import Schemas
+from blackboard.board.content.schemas import Schemas
 from blackboard.errors import Problem
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Operation, load_catalogue

@@ -14,7 +14,7 @@ from functools import partial
 from typing import NamedTuple
 
 from blackboard.board import Board, Event, Origin, Reference, Transaction
-from blackboard.board.audit import VersionsRead
+from blackboard.board.history.audit import VersionsRead
 from blackboard.errors import Problem
 from blackboard.store.audit import READ
 

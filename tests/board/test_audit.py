@@ -4,7 +4,7 @@ import pytest
 from support.servers import ADMIN_TOKEN, ServerProcess, command
 from support.tampering import blob, run_sql, traced
 
-from blackboard.board.verifying import parse_head, verify
+from blackboard.board.history.verifying import parse_head, verify
 from blackboard.store.opening import open_store
 
 

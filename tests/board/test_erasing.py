@@ -5,7 +5,7 @@ from support import databases
 from support.servers import ADMIN_TOKEN, Server, command
 from support.tampering import blob, run_sql
 
-from blackboard.board.redacting import Redactor
+from blackboard.board.history.redacting import Redactor
 
 SECRET = "zq7wkfhv/4471xjpdmmtr"
 

@@ -1,7 +1,7 @@
 from support.servers import command
 from support.tampering import traced
 
-from blackboard.board.confirming import vouched_for
+from blackboard.board.content.confirming import vouched_for
 
 TRACE, IN_TRACE = traced(1)
 ANY = {"If-Match": "*"}

@@ -5,9 +5,10 @@ import random
 import pytest
 from support.servers import Server, eventually
 
-from blackboard.board import Origin, tuples
-from blackboard.board.seekers import Seekers
-from blackboard.board.templates import Examined, Template, fields_of, terms
+from blackboard.board import Origin
+from blackboard.board.tuplespace import tuples
+from blackboard.board.tuplespace.seekers import Seekers
+from blackboard.board.tuplespace.templates import Examined, Template, fields_of, terms
 
 
 async def put(api, **value):

@@ -2,8 +2,9 @@
 
 import asyncio
 
-from blackboard.board import Board, entries
+from blackboard.board import Board
 from blackboard.board.cache import Tail
+from blackboard.board.content import entries
 from blackboard.board.transaction import Transaction
 from blackboard.errors import Problem
 from blackboard.server.node import Node

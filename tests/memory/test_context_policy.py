@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from blackboard.board.context_policy import shared_part, shared_text
+from blackboard.board.content.context_policy import shared_part, shared_text
 from blackboard.errors import Problem
 
 MARK = "<!-- context_policy: private -->"

@@ -9,12 +9,13 @@ from typing import Annotated, Literal
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from blackboard.board import SYSTEM, Event, Transaction, audit
-from blackboard.board.audit import Filters, Record
-from blackboard.board.erasing import UNSETTLED, Eraser, Erasure
-from blackboard.board.redacting import MARK
+from blackboard.board import SYSTEM, Event, Transaction
+from blackboard.board.history import audit
+from blackboard.board.history.audit import Filters, Record
+from blackboard.board.history.erasing import UNSETTLED, Eraser, Erasure
+from blackboard.board.history.redacting import MARK
+from blackboard.board.history.verifying import ERASED, Verification, parse_head, verify
 from blackboard.board.shapes import Version
-from blackboard.board.verifying import ERASED, Verification, parse_head, verify
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call, Limit
 from blackboard.server.catalogue import Feature, Who

@@ -9,8 +9,8 @@ from aiohttp import web
 
 from blackboard.access.leaving import withdraw_again
 from blackboard.board import SYSTEM, Transaction
-from blackboard.board.archive import packed, parts_of, unpacked
-from blackboard.board.restoring import Contents, restore
+from blackboard.board.history.archive import packed, parts_of, unpacked
+from blackboard.board.history.restoring import Contents, restore
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.operations.files import Storage

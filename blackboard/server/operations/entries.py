@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Raw, Struct, field
 
 from blackboard.board import Entry, Event, Reference, Transaction
-from blackboard.board.context_policy import as_written
-from blackboard.board.cursors import cursor_at
-from blackboard.board.entries import (
+from blackboard.board.content.context_policy import as_written
+from blackboard.board.content.entries import (
     ANY_VERSION,
     Guard,
     check_covered,
@@ -18,6 +17,7 @@ from blackboard.board.entries import (
     expire_entry,
     write_entry,
 )
+from blackboard.board.cursors import cursor_at
 from blackboard.board.limits import check_key_text, check_value
 from blackboard.board.shapes import Version
 from blackboard.errors import Problem

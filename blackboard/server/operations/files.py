@@ -10,9 +10,10 @@ import msgspec
 from aiohttp import web
 from msgspec import Struct
 
-from blackboard.board import Transaction, files
-from blackboard.board.entries import check_covered, check_guard, check_writable, write_entry
-from blackboard.board.files import MARKER, OBJECTS, Description, Measured, Stored
+from blackboard.board import Transaction
+from blackboard.board.content import files
+from blackboard.board.content.entries import check_covered, check_guard, check_writable, write_entry
+from blackboard.board.content.files import MARKER, OBJECTS, Description, Measured, Stored
 from blackboard.board.shapes import Version, details_of
 from blackboard.board.view import value_of
 from blackboard.errors import Problem

@@ -8,8 +8,8 @@ from msgspec import Meta, Raw
 
 from blackboard.access.names import Name
 from blackboard.board import Transaction
-from blackboard.board.context_policy import shared_part
-from blackboard.board.entries import check_guard, check_writable
+from blackboard.board.content.context_policy import shared_part
+from blackboard.board.content.entries import check_guard, check_writable
 from blackboard.board.limits import check_value
 from blackboard.board.shapes import Version
 from blackboard.board.view import value_of

@@ -12,10 +12,10 @@ from blackboard.access.people import find_agent
 from blackboard.access.sensitivity import is_sensitive
 from blackboard.access.spaces import not_a_member
 from blackboard.board import Event, Transaction
-from blackboard.board.context_policy import shared_text
-from blackboard.board.entries import check_covered
+from blackboard.board.content.context_policy import shared_text
+from blackboard.board.content.entries import check_covered
+from blackboard.board.history.rollback import Change
 from blackboard.board.limits import check_value
-from blackboard.board.rollback import Change
 from blackboard.board.shapes import Version
 from blackboard.board.view import value_of
 from blackboard.memory import documents, items, promotion

@@ -10,7 +10,7 @@ from msgspec import Struct
 from blackboard.access.spaces import space_key
 from blackboard.arbiter import Rules
 from blackboard.board import SYSTEM, Event, Origin, Reference, Transaction
-from blackboard.board.entries import check_covered
+from blackboard.board.content.entries import check_covered
 from blackboard.board.shapes import Version
 from blackboard.board.view import value_of
 from blackboard.errors import Problem

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from blackboard.access.installed import permit_model
 from blackboard.board import Transaction, View
-from blackboard.board.context_policy import shared_text
+from blackboard.board.content.context_policy import shared_text
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.models.providers import check_name

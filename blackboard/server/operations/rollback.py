@@ -9,13 +9,14 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from blackboard.access.spaces import find_space
-from blackboard.board import SYSTEM, Event, Reference, Transaction, confirming
-from blackboard.board.audit import concerns
+from blackboard.board import SYSTEM, Event, Reference, Transaction
 from blackboard.board.callers import new_trace_id
-from blackboard.board.confirming import RESTORED, Confirmation
-from blackboard.board.context_policy import ORIGINALS
-from blackboard.board.entries import check_covered
-from blackboard.board.rollback import ROLLBACKS, Change, Kept, overtaken, restore, unwind
+from blackboard.board.content import confirming
+from blackboard.board.content.confirming import RESTORED, Confirmation
+from blackboard.board.content.context_policy import ORIGINALS
+from blackboard.board.content.entries import check_covered
+from blackboard.board.history.audit import concerns
+from blackboard.board.history.rollback import ROLLBACKS, Change, Kept, overtaken, restore, unwind
 from blackboard.board.shapes import Version, details_of
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call

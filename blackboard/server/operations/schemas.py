@@ -6,8 +6,8 @@ from msgspec import Raw, Struct
 
 from blackboard.access.spaces import require_space
 from blackboard.board import Transaction, as_entry
+from blackboard.board.content.schemas import SCHEMAS, set_schema
 from blackboard.board.limits import check_key_text, check_value
-from blackboard.board.schemas import SCHEMAS, set_schema
 from blackboard.errors import Problem
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Feature, Who

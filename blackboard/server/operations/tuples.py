@@ -8,13 +8,14 @@ from typing import TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from blackboard.board import Entry, Event, Origin, Transaction, leases, tuple_index, tuples
+from blackboard.board import Entry, Event, Origin, Transaction, leases
+from blackboard.board.history.rollback import Change
 from blackboard.board.leases import Ending, Lease
 from blackboard.board.limits import check_value
-from blackboard.board.rollback import Change
-from blackboard.board.seekers import Seeker, Seekers
-from blackboard.board.templates import Template, fields_of, terms
-from blackboard.board.tuple_index import TUPLES
+from blackboard.board.tuplespace import tuple_index, tuples
+from blackboard.board.tuplespace.seekers import Seeker, Seekers
+from blackboard.board.tuplespace.templates import Template, fields_of, terms
+from blackboard.board.tuplespace.tuple_index import TUPLES
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call, Seconds, Wait
 from blackboard.server.catalogue import Feature

@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from blackboard.board import Caller, Event, Reference, View
-from blackboard.board.confirming import confirmed, vouched_for
+from blackboard.board.content.confirming import confirmed, vouched_for
 from blackboard.board.view import value_of
 from blackboard.sessions.grounding.evidence import Evidence, holds_quote, references
 

@@ -7,7 +7,7 @@ from blackboard.access.gate import caller_for
 from blackboard.access.tokens import find_token
 from blackboard.arbiter import Rules
 from blackboard.board import Caller, Event, Origin, Reference, Transaction, View
-from blackboard.board.entries import check_writable, write_entry
+from blackboard.board.content.entries import check_writable, write_entry
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.sessions.panels.mediators import call_mediator

@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from blackboard.board import Entry
-from blackboard.board.confirming import CONFIRMATIONS
+from blackboard.board.content.confirming import CONFIRMATIONS
 from blackboard.errors import Problem
 from blackboard.server.console import values
 from blackboard.server.console.documents import Annotated, text_of

@@ -7,8 +7,8 @@ arrival, and what is not found up to some position will never be there.
 
 from collections.abc import AsyncIterator, Container, Iterable
 
-from blackboard.board.templates import Examined, Template
 from blackboard.board.transaction import Transaction
+from blackboard.board.tuplespace.templates import Examined, Template
 from blackboard.board.view import View
 from blackboard.store import Event, KeyRange, Row
 

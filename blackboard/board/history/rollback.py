@@ -9,9 +9,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from blackboard.board.confirming import RESTORED, confirmation_key, confirmed, restored_from
-from blackboard.board.context_policy import carry_original
-from blackboard.board.entries import expire_at
+from blackboard.board.content.confirming import RESTORED, confirmation_key, confirmed, restored_from
+from blackboard.board.content.context_policy import carry_original
+from blackboard.board.content.entries import expire_at
 from blackboard.board.shapes import Details, Reference, details_of
 from blackboard.board.transaction import Transaction
 from blackboard.board.view import View

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import msgspec
 from msgspec import Struct
 
-from blackboard.board.context_policy import shared_part
+from blackboard.board.content.context_policy import shared_part
 from blackboard.board.transaction import Transaction
 from blackboard.board.view import View
 from blackboard.errors import Problem
@@ -127,7 +127,7 @@ class Schemas:
         while self._idle:
             if (worker := self._idle.pop()).returncode is None:
                 return worker
-        command = sys.executable, "-P", "-m", "blackboard.board.schema_worker"
+        command = sys.executable, "-P", "-m", "blackboard.board.content.schema_worker"
         return await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
 
     async def close(self) -> None:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from blackboard.board.exact import canonical, parse
+from blackboard.board.tuplespace.exact import canonical, parse
 from blackboard.errors import Problem
 from blackboard.store import KeyRange
 

@@ -16,12 +16,12 @@ from msgspec.structs import replace
 from blackboard.board import chain
 from blackboard.board.board import Board
 from blackboard.board.callers import Origin
-from blackboard.board.files import OBJECTS, stored_objects
-from blackboard.board.redacting import Redactor
+from blackboard.board.content.files import OBJECTS, stored_objects
+from blackboard.board.history.redacting import Redactor
+from blackboard.board.history.verifying import ERASED, Erased
 from blackboard.board.transaction import Transaction
-from blackboard.board.tuple_index import TUPLES
-from blackboard.board.tuples import RESULTS
-from blackboard.board.verifying import ERASED, Erased
+from blackboard.board.tuplespace.tuple_index import TUPLES
+from blackboard.board.tuplespace.tuples import RESULTS
 from blackboard.store import Event, KeyRange, Row
 from blackboard.store.audit import at_revisions, overwrite
 from blackboard.store.objects import Objects

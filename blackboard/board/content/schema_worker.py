@@ -16,7 +16,7 @@ from typing import Any
 import jsonschema_rs
 import msgspec
 
-from blackboard.board.schemas import LENGTH_BYTES, Job, Violation
+from blackboard.board.content.schemas import LENGTH_BYTES, Job, Violation
 
 _MOST_VIOLATIONS = 10
 _LONGEST_MESSAGE = 300

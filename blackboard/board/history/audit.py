@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from blackboard.board.callers import SYSTEM, Caller
+from blackboard.board.history.verifying import ERASED
 from blackboard.board.shapes import Entry, Reference, as_entry
-from blackboard.board.verifying import ERASED
 from blackboard.board.view import value_of
 from blackboard.store import Event, KeyRange, Store
 from blackboard.store.audit import READ, Selection, select

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from blackboard.board.files import MARKER, stored_objects
+from blackboard.board.content.files import MARKER, stored_objects
 from blackboard.errors import Problem
 from blackboard.store import FORMAT_VERSION, Event, KeyRange, Row, Store
 from blackboard.store.base import check_format

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Raw, Struct
 
-from blackboard.board import leases, tuple_index
+from blackboard.board import leases
 from blackboard.board.leases import Ending, Lease
 from blackboard.board.shapes import Details, Reference
 from blackboard.board.transaction import Transaction
-from blackboard.board.tuple_index import TUPLES
+from blackboard.board.tuplespace import tuple_index
+from blackboard.board.tuplespace.tuple_index import TUPLES
 from blackboard.board.view import View
 from blackboard.store import Event
 

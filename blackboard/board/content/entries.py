@@ -3,7 +3,7 @@
 from typing import Final, Literal
 
 from blackboard.board.callers import Caller, Origin
-from blackboard.board.context_policy import keep_original, shared_part
+from blackboard.board.content.context_policy import keep_original, shared_part
 from blackboard.board.limits import check_key
 from blackboard.board.shapes import Details, Reference, as_entry, moment
 from blackboard.board.transaction import Transaction

@@ -10,12 +10,12 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from blackboard.board.history.verifying import ERASED
 from blackboard.board.replica import Replica
-from blackboard.board.templates import Examined, Shape, Template
 from blackboard.board.transaction import Transaction
-from blackboard.board.tuple_index import TUPLES, Search
-from blackboard.board.tuples import FREED
-from blackboard.board.verifying import ERASED
+from blackboard.board.tuplespace.templates import Examined, Shape, Template
+from blackboard.board.tuplespace.tuple_index import TUPLES, Search
+from blackboard.board.tuplespace.tuples import FREED
 from blackboard.store import Event
 
 _FIRST_STRIDE = 3

@@ -7,12 +7,12 @@ from time import time
 
 import msgspec
 
-from blackboard.board.archive import Chunk, Events, OpenObjects, Parts, Rows
 from blackboard.board.cache import EntryCache
 from blackboard.board.callers import SYSTEM, Origin
-from blackboard.board.files import MARKER, OBJECTS, Stored, stored_objects
+from blackboard.board.content.files import MARKER, OBJECTS, Stored, stored_objects
+from blackboard.board.history.archive import Chunk, Events, OpenObjects, Parts, Rows
+from blackboard.board.history.verifying import ERASED, Erased, Verification, Verifier, parse_head
 from blackboard.board.transaction import Transaction
-from blackboard.board.verifying import ERASED, Erased, Verification, Verifier, parse_head
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.settings import Settings

@@ -1,0 +1,1 @@
+"""What clients store: entries and files, and the checks on them."""

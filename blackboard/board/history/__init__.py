@@ -1,0 +1,1 @@
+"""Working on the whole log: audit, verification, rollback, erasure, backup and restore."""

@@ -1,0 +1,1 @@
+"""Tuples: putting them, matching them to templates, and handing each to one taker."""
