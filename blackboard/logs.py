@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from aiohttp.http_exceptions import HttpProcessingError
 
 _BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
@@ -44,9 +45,15 @@ class JsonFormatter(logging.Formatter):
         return _json(line)
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a request that it cannot parse with the line at fault, which may hold a token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
 def start_logging(format: str, level: str) -> None:
     """Libraries stay at warnings: below that, some of them quote requests."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter() if format == "json" else TextFormatter())
+    handler.addFilter(_is_our_fault)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("blackboard").setLevel(level.upper())

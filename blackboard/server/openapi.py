@@ -40,12 +40,14 @@ def _json_answer(operation: Operation) -> Any:
     return None if streams or answer is NoneType else answer
 
 
-def _parameters(operation: Operation, schema: Json) -> list[Json]:
-    parameters = []
+def _parameters(operation: Operation) -> list[Json]:
+    (own,), named = msgspec.json.schema_components([operation.parameters_type], ref_template="{name}")
+    schema, parameters = named[own["$ref"]], []
     for name, shape in schema["properties"].items():
         place = "path" if name in operation.path_names else "header" if name == "if_match" else "query"
         # An optional parameter is left out, never sent as null.
         shape = next((kind for kind in shape.get("anyOf", ()) if kind.get("type") != "null"), shape)
+        shape = named[shape["$ref"]] if "$ref" in shape else shape
         parameters.append(
             {
                 "name": "If-Match" if place == "header" else name,
@@ -73,13 +75,12 @@ def _describe(operation: Operation, schemas: dict[Any, Json]) -> Json:
         }
     elif operation.answer_type is not NoneType:
         responses["200"] = {"description": "The content.", "content": {"*/*": {}}}
-    parameters = msgspec.json.schema(operation.parameters_type)["$defs"]
     described: Json = {
         "operationId": operation.name,
         "tags": [operation.tag],
         "summary": " ".join(summary.split()),
         "description": f"{description}\n\nFor {operation.who.value}{needs}.".strip(),
-        "parameters": _parameters(operation, next(iter(parameters.values()))),
+        "parameters": _parameters(operation),
         "responses": responses,
     }
     if operation.body_type is not None:

@@ -64,6 +64,10 @@ async def test_logs_are_json_lines_with_trace_ids(http, tmp_path):
             Api(http, (await server.stdout.readline()).split()[-1].decode(), ADMIN_TOKEN)
         )
         await team.bo.put("S/entries/private-key", "private-value", headers=TRACEPARENT)
+        reader, writer = await asyncio.open_connection("127.0.0.1", int(team.bo.url.rpartition(":")[2]))
+        writer.write(f"GET /v1/me HTTP/1.1\r\nAuthorization: Bearer {team.bo.token}\0\r\n\r\n".encode())
+        assert b" 400 " in await reader.readline()
+        writer.close()
     finally:
         server.terminate()
         log = (await server.communicate())[1].decode()
