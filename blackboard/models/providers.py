@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 
 from msgspec.structs import replace
 
+from blackboard.errors import Problem
 from blackboard.models.adapter import Adapter, Connection
 from blackboard.models.attempts import Patience
 from blackboard.models.endpoint import checked_url
@@ -44,8 +45,12 @@ def parse_name(name: str) -> tuple[str, Connection]:
 
 def check_name(name: str, table: Container[str]) -> None:
     """Refuse what is neither ``auto``, nor a name in the routing table, nor a provider's model."""
-    if name != AUTO and name not in table and (url := parse_name(name)[1].url):
-        checked_url(url)
+    try:
+        if name != AUTO and name not in table and (url := parse_name(name)[1].url):
+            checked_url(url)
+    except ModelError as error:
+        # No provider has failed: the fault is the request's.
+        raise Problem(422, error.code, error.detail) from None
 
 
 async def open_model(
