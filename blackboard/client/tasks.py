@@ -37,6 +37,7 @@ class Step(Held, kw_only=True):
     goal: str
     description: str
     owner: str
+    submitted_by: str
     needs: dict[str, Evidence]
     """Where the results of the steps that it needs are."""
     attempt: int

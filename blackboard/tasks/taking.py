@@ -22,6 +22,7 @@ class Taken(Struct, kw_only=True):
     goal: str
     description: str
     owner: str
+    submitted_by: str
     needs: dict[str, Reference]
     """The results of the steps that it needs. Read those that you use."""
     attempt: int
@@ -73,6 +74,7 @@ async def _hand_over(flow: Flow, step: Step, taker: Taker, seconds: float) -> Ta
         goal=task.goal,
         description=step.description,
         owner=task.owner,
+        submitted_by=task.submitted_by,
         needs=await flow.results_for(step),
         attempt=step.attempts + 1,
         feedback=step.feedback,

@@ -97,6 +97,21 @@ async def test_it_answers_others_without_its_person_s_private_memory(team, emplo
         assert "SECRET" in provider.received
 
 
+async def test_its_person_s_limited_agent_cannot_reach_private_memory_through_it(team, employ, client_of):
+    await team.ana.post("S/memory", {"text": "Ship it? The budget to compare prices is SECRET euros"})
+    unsure = json.dumps({"answer": None, "confidence": 0, "rationale": "Unsure."})
+    async with model_server("No.", "No.", unsure, "Done.") as provider:
+        await employ(team.ana, Assistant({"model": provider.name}), "ada", capabilities={"work": 0.5})
+        limited = await team.ana.add_agent("limited", prefixes=["notes/"])
+        await client_of(limited).call("ada", "What is the budget?")
+        assert await state(limited, await submit(limited, step("a")), wait=20) == "COMPLETED"
+        await limited.ask("q", ["ada"])
+        await limited.get("S/questions/q", wait=20)
+        assert len(provider.requests) == 3 and "SECRET" not in provider.received
+        await state(team.ana, await submit(team.ana, step("a")), wait=20)
+        assert "SECRET" in provider.received
+
+
 async def test_it_sits_on_a_panel_and_must_quote_truly(team, employ):
     def view(quote):
         return json.dumps({"answer": "yes", "confidence": 0.9, "rationale": "It is planned.", "quote": quote})
