@@ -75,6 +75,7 @@ class Operation:
         action: Action | None,
         secret: bool,
         versioned: bool,
+        withholds: bool,
     ) -> None:
         self.method, self.path = route.replace(" S/", " /v1/spaces/{space}/").split()
         self.handler = handler
@@ -84,6 +85,7 @@ class Operation:
         self.action = action
         self.secret = secret
         self.versioned = versioned
+        self.shares_its_body = not (withholds or action == "read" or who is Who.ADMIN)
         self.description = inspect.getdoc(handler) or ""
         self.path_names: list[str] = re.findall(r"{(\w+)", self.path)
 
@@ -173,11 +175,13 @@ class Feature:
         action: Action | None = None,
         secret: bool = False,
         versioned: bool = False,
+        withholds: bool = False,
     ) -> Callable[[Handler], Handler]:
         """Declare ``METHOD /path``, where ``S`` stands for a space and ``{key*}`` takes the rest of the path.
 
         ``action`` is what a limited token needs. A ``secret`` answer is never stored for a repeat, and a
-        ``versioned`` one has a version that becomes its ETag.
+        ``versioned`` one has a version that becomes its ETag. A body with private paragraphs is refused,
+        unless the handler ``withholds`` them.
         """
 
         def declare(handler: Handler) -> Handler:
@@ -190,6 +194,7 @@ class Feature:
                 action=action,
                 secret=secret,
                 versioned=versioned,
+                withholds=withholds,
             )
             return handler
 

@@ -16,6 +16,7 @@ from blackboard.access.gate import Gate
 from blackboard.arbiter import Layer
 from blackboard.board import Board, Caller, Origin
 from blackboard.board.callers import new_trace_id
+from blackboard.board.content.context_policy import check_nothing_private
 from blackboard.board.content.schemas import Schemas
 from blackboard.errors import Problem
 from blackboard.server.call import Call
@@ -150,6 +151,8 @@ class Node:
                 if len(body) > LARGE_BYTES:
                     call.origin.size = len(body)
                 arguments["body"] = operation.parse_body(body)
+                if operation.shares_its_body:
+                    check_nothing_private(body, self.settings)
             if space and operation.action in _ANSWERING and call.caller.is_agent:
                 self.chains.count(call.origin, space, arguments.get("key"))
             return await operation.handler(call, **arguments)

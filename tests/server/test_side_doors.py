@@ -40,6 +40,25 @@ async def test_a_rollback_never_reaches_past_a_promotion(team):
     assert (await team.bo.get(f"S/memory/{id}"))["tier"] == "project"
 
 
+async def test_a_private_paragraph_is_refused_where_it_cannot_be_kept_back(team):
+    text = "Open.\n\n<!-- context_policy: private -->\nOur floor is 40."
+    bot = await worker(team.ana, "bot")
+    await submit(team.ana, step("a"))
+    for api, path, body in [
+        (team.ana, "S/tuples", {"value": {"text": text}}),
+        (team.ana, "S/tasks", {"goal": "Price it", "steps": [step("a", input={"offer": text})]}),
+        (team.ana, "S/questions", question("q", panel=["bo"], text=text)),
+        (team.ana, "S/sessions", {"topic": text}),
+        (bot, "S/messages", {"type": "task_delegate", "recipient": "bo", "payload": text}),
+        (bot, f"/v1/leases/{(await take(bot))['lease']}/ack", {"result": text}),
+    ]:
+        assert (await api.call("POST", path, body)).refusal == (422, "private_value")
+    await team.ana.post("S/tuples", {"value": {"text": "Does `context_policy: private` work here?"}})
+    await team.ana.put("S/schemas/offers/", {"properties": {"context_policy": {"type": "object"}}})
+    deep = b'{"value": {"context_policy": "shared", "a": %s"context_policy"%s}}' % (b"[" * 500, b"]" * 500)
+    assert (await team.ana.call("POST", "S/tuples", deep)).refusal == (422, "too_deep")
+
+
 async def test_a_ruling_s_reply_takes_no_message_s_place(team, server):
     buyer, chatty = await team.ana.add_agent("buyer"), await team.bo.add_agent("chatty")
     await buyer.post("S/messages", {"type": "approval_request", "intent": "Spend 10?"})

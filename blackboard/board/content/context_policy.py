@@ -13,15 +13,19 @@ from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
 
 from blackboard.board.callers import Caller, agent_of
+from blackboard.board.limits import nesting, too_deep
 from blackboard.board.shapes import Details, Reference
 from blackboard.board.transaction import Transaction
 from blackboard.board.view import View
 from blackboard.errors import Problem
+from blackboard.settings import Settings
 from blackboard.store import Event
 
 FIELD = "context_policy"
 WITHHELD = "[private]"
 ORIGINALS = "_private/"
+_ENVELOPE_LEVELS = 4
+"""A request wraps a value in this many levels at most."""
 
 _NAME = "context[-_]policy"
 _MENTION = re.compile(_NAME, re.IGNORECASE)
@@ -76,9 +80,28 @@ async def as_written(view: View, caller: Caller, shared: Event) -> Event:
     return replace(shared, value=original.value) if original and caller.in_audience(original) else shared
 
 
+def _mentions_policy(json: bytes) -> bool:
+    return (b"olicy" in json or b"OLICY" in json) and bool(_MENTION_IN_JSON.search(json))
+
+
+def check_nothing_private(request: bytes, settings: Settings) -> None:
+    """For a request whose text others will read, and which has no place to keep a part back."""
+    if not _mentions_policy(request):
+        return
+    if nesting(request) > settings.max_nesting + _ENVELOPE_LEVELS:
+        raise too_deep(settings)
+    if shared_part(request) is not request:
+        raise Problem(
+            422,
+            "private_value",
+            f"Others will read this, and a {FIELD} marks some of it private. Leave that out, "
+            "or write it as an entry and refer to that.",
+        )
+
+
 def shared_part(value: bytes) -> bytes:
     """The JSON text that others may see. It is ``value`` itself if nothing is private."""
-    if not (b"olicy" in value or b"OLICY" in value) or not _MENTION_IN_JSON.search(value):
+    if not _mentions_policy(value):
         return value
     try:
         return _shared_part(value)

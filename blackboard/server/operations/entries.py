@@ -63,7 +63,7 @@ def _written(event: Event) -> Written:
     return Written(event.key, event.version, event.revision)
 
 
-@feature.operation("PUT S/entries/{key*}", "entries.put", action="write", versioned=True)
+@feature.operation("PUT S/entries/{key*}", "entries.put", action="write", versioned=True, withholds=True)
 async def put_entry(
     call: Call, space: str, key: str, body: Raw, if_match: IfMatch | None = None, ttl: Seconds | None = None
 ) -> Written:
@@ -212,7 +212,7 @@ class Committed(Struct):
     revision: int
 
 
-@feature.operation("POST S/txn", "entries.txn", action="write")
+@feature.operation("POST S/txn", "entries.txn", action="write", withholds=True)
 async def transact(call: Call, space: str, body: Txn) -> Committed:
     """Check versions and write many keys, all or nothing. Version 0 means absent."""
     caller, settings = call.caller, call.node.settings

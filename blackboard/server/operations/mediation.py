@@ -8,7 +8,6 @@ from msgspec import Meta, Raw
 
 from blackboard.access.names import Name
 from blackboard.board import Transaction
-from blackboard.board.content.context_policy import shared_part
 from blackboard.board.content.entries import check_guard, check_writable
 from blackboard.board.limits import check_value
 from blackboard.board.shapes import Version
@@ -114,8 +113,6 @@ async def report_conflict(call: Call, space: str, body: Conflict) -> QuestionVie
     check_writable(caller, body.key, call.node.settings)
     value = bytes(body.value)
     check_value(value, call.node.settings)
-    if shared_part(value) is not value:
-        raise Problem(422, "private_value", "Others will read this value. Leave out its private paragraphs.")
     await call.node.schemas.check(space, {body.key: value})
 
     async def work(tx: Transaction) -> QuestionView:

@@ -120,7 +120,7 @@ def _stored(event: Event) -> Stored:
     return Stored(event.key.removeprefix(MEMORY), event.version, item.tier, item.status)
 
 
-@feature.operation("POST S/memory", "memory.add", action="write")
+@feature.operation("POST S/memory", "memory.add", action="write", withholds=True)
 async def add(call: Call, space: str, body: NewItem) -> Stored:
     """Remember a fact: for your person alone, for one task, for this space, or for everyone."""
     item = _item(call, body, body.text, body.source)
@@ -144,7 +144,7 @@ class NewDocument(Placed, kw_only=True):
     format: Format = "markdown"
 
 
-@feature.operation("POST S/memory/documents", "memory.add_document", action="write")
+@feature.operation("POST S/memory/documents", "memory.add_document", action="write", withholds=True)
 async def add_document(call: Call, space: str, body: NewDocument) -> Remembered:
     """Remember a document by its paragraphs. Adding the same `source` again brings them up to date."""
     check_value(msgspec.json.encode(body.text), call.node.settings)
@@ -225,7 +225,7 @@ class Correction(Body):
     source: Source | None = None
 
 
-@feature.operation("PUT S/memory/{id}", "memory.correct", action="write")
+@feature.operation("PUT S/memory/{id}", "memory.correct", action="write", withholds=True)
 async def correct(call: Call, space: str, id: ItemId, body: Correction) -> Stored:
     """Replace the text of the version that you read. A person's correction also confirms the item."""
     check_covered(call.caller, MEMORY + id, call.node.settings)

@@ -67,7 +67,7 @@ class Started(Struct):
     """Where guests reach this server."""
 
 
-@feature.operation("POST S/reviews", "reviews.start", action="ask")
+@feature.operation("POST S/reviews", "reviews.start", action="ask", withholds=True)
 async def start(call: Call, space: str, body: NewReview) -> Started:
     """Put a document on the board and ask the checklist's questions of it.
 

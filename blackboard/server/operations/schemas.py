@@ -39,7 +39,8 @@ async def _check_may_set(call: Call, space: str, prefix: str) -> None:
         raise Problem(422, "reserved_key", "Keys that start with _ are the server's, and take no schema.")
 
 
-@feature.operation("PUT S/schemas/{prefix*}", "schemas.put", who=Who.PERSON, action="write")
+# A schema may well name the field that marks paragraphs, and has none of its own.
+@feature.operation("PUT S/schemas/{prefix*}", "schemas.put", who=Who.PERSON, action="write", withholds=True)
 async def put_schema(call: Call, space: str, prefix: str, body: Raw) -> Schema:
     """Require later writes under a prefix to fit a JSON Schema, which is the body. For the space's owner."""
     schema = bytes(body)
