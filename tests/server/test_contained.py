@@ -1,8 +1,10 @@
 """Two promises, held for every operation of the catalogue, so that a new one cannot be forgotten."""
 
 import pytest
+from support.console import Visitor
+from support.receivers import receiving
 from support.requests import reads, requests
-from support.world import NARROW, RULES, SHARED, World
+from support.world import NARROW, RULES, SHARED, TRACE, WORD, World
 
 
 def secrets_in(space, *kinds):
@@ -36,13 +38,20 @@ NO_WRITES = {
 
 
 @pytest.fixture
-async def server(start):
+async def receiver():
+    async with receiving() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+async def server(receiver, start):
+    """It stops before the receiver does, so it never calls a port that has been given up."""
     return await start(rules=RULES)
 
 
 @pytest.fixture
-async def world(server):
-    return await World().build(server.admin)
+async def world(server, receiver):
+    return await World(receiver).build(server.admin)
 
 
 @pytest.fixture
@@ -70,6 +79,37 @@ async def test_contained(name, world, catalogue):
                 if found := found_in(reply, world) - MAY_LEARN[name]:
                     leaks.append(f"{request.operation} {request.parameters} shows {sorted(found)}")
     assert not leaks, f"To {name}:\n" + "\n".join(dict.fromkeys(leaks))
+
+
+async def test_contained_in_the_console(world):
+    async def seen_by(name):
+        visitor, seen = await Visitor.of(world.callers[name]), set()
+        for space, scene in world.scenes.items():
+            for page in (
+                *(
+                    "inbox",
+                    "sessions",
+                    "tasks",
+                    "people",
+                    "overview",
+                    f"rules?space={space}",
+                    f"traces/{TRACE}",
+                ),
+                *(f"inbox/{id}" for id in (scene.escalation, scene.approval, scene.proposal)),
+                *(f"sessions/{space}/{id}" for id in ("blind", "blind/record", "storm", "r.1")),
+                *(f"entry?space={space}&key={key}" for key in ("offer", "_messages/hello")),
+                f"tasks/{space}/{scene.task}",
+                f"board?space={space}&prefix=_m",
+                f"memory?space={space}&query={WORD}",
+            ):
+                reply = await visitor.get(page)
+                assert reply.status < 500, page
+                seen |= found_in(reply, world)
+        return seen
+
+    assert await seen_by("ana") >= secrets_in("team", "sealed", "message", "approval", "note", "paragraph")
+    for name in ("outsider", "bo", "admin"):
+        assert await seen_by(name) <= MAY_LEARN[name], name
 
 
 async def test_every_operation_is_tried_and_shows_its_secrets_to_their_reader(world, catalogue):

@@ -134,6 +134,8 @@ def reads(s):
             ask(name, "nobody")
             for name in ("service.health", "service.ready", "service.openapi", "rules.schema")
         ),
+        *(ask(f"{name}.list", "ana") for name in ("addresses", "webhooks", "receivers", "channels", "chats")),
+        ask("metrics.get", "admin"),
         ask("board.backup", "admin"),
     ]
 
@@ -241,6 +243,22 @@ def writes(s):
         ask("traces.rollback", "ana", {}, trace_id=TRACE),
         ask("audit.erase", "admin", {"text": "Nothing to hide."}),
         ask("board.restore", "admin", b"", refusal="bad_backup"),
+        # Connections. Every address is that of the test's own receiver.
+        ask("webhooks.add", "ana", {"url": s.world.url, "types": ["never"]}),
+        ask("webhooks.retry", "ana", id=s.webhook),
+        ask("webhooks.remove", "ana", id=s.webhook),
+        ask("receivers.add", "ana", {"agent": "incoming"}),
+        ask("receivers.remove", "ana", id=s.receiver),
+        ask("channels.add", "ana", {"url": s.world.channel_url("more")}),
+        ask("channels.test", "ana", id=s.channel),
+        ask("channels.remove", "ana", id=s.channel),
+        ask("addresses.allow", "admin", {"address": f"{s.world.url}/more"}),
+        ask("addresses.disallow", "admin", address=f"{s.world.url}/more"),
+        ask("chats.put", "admin", {"kind": "plugin"}, name="another"),
+        ask("chats.link", "ana"),
+        ask("chats.unlink", "ana"),
+        ask("chats.remove", "admin", name="another"),
+        ask("metrics.token", "admin"),
         # People.
         ask("logins.create", "ana", {}),
         ask("invitations.create", "admin", {"name": "another"}),

@@ -66,11 +66,14 @@ def question(id, *panel, **more):
 class World:
     """``callers`` are by name, ``secrets`` are texts by name, and ``scenes`` hold each space's ids."""
 
-    def __init__(self):
+    def __init__(self, receiver):
+        self.url = receiver.url
+        """Where webhooks and notices go."""
         self.callers, self.secrets, self.scenes = {}, {}, {}
 
     async def build(self, admin):
         await self._people(admin)
+        await self._connections(admin)
         for space in ("team", "vault"):
             self.secrets |= {f"{kind} in {space}": marker(kind, space) for kind in (*SHARED, *NARROW)}
             self.scenes[space] = await Scene(self, space).build()
@@ -113,6 +116,17 @@ class World:
         self.secrets["sign-in link"] = (await ana.post("/v1/logins", {}))["url"].rpartition("/")[2]
         invitation = await admin.post("/v1/invitations", {"name": "guest"})
         self.secrets["invitation"] = invitation["url"].rpartition("/")[2]
+
+    async def _connections(self, admin):
+        ana, chat = self.callers["ana"], "signing_secret_of_a_chat"
+        for address in (self.url, self.channel_url("")):
+            await admin.post("/v1/addresses", {"address": address})
+        await admin.put("/v1/chats/slack", {"secret": chat})
+        self.secrets |= {"chat's secret": chat, "chat code": (await ana.post("/v1/chat-links"))["code"]}
+        self.secrets |= {"webhook's path": "path_secret_of_a_webhook", "channel": "path_secret_of_a_channel"}
+
+    def channel_url(self, path):
+        return f"{self.url.replace('http', 'json')}/{path}"
 
 
 class Scene(SimpleNamespace):
@@ -228,6 +242,15 @@ class Scene(SimpleNamespace):
         """What requests use up."""
         call = {"model": "local:small", "input_tokens": 1, "output_tokens": 1}
         self.model_call = (await self.speaker.post("S/models/calls", call))["id"]
+        world = self.world
+        path = world.secrets["webhook's path"]
+        hook = await self.ana.post("S/webhooks", {"url": f"{world.url}/{path}", "types": ["never"]})
+        receiver = await self.ana.post("S/receivers", {"agent": "incoming"})
+        self.webhook, self.receiver = hook["id"], receiver["id"]
+        world.secrets[f"webhook's secret in {self.space}"] = hook["secret"]
+        world.secrets[f"receiver's secret in {self.space}"] = receiver["secret"]
+        channel = {"url": world.channel_url(world.secrets["channel"])}
+        self.channel = (await self.ana.post("/v1/channels", channel))["id"]
         self.token = (await self.ana.add_agent("spare", [self.space])).token_id
         invitation = await self.admin.post("/v1/invitations", {"name": f"{self.space}-guest"})
         self.invitation = invitation["url"].rpartition("/")[2]
