@@ -5,6 +5,7 @@ from support.servers import ADMIN_TOKEN, ServerProcess, command
 from support.tampering import blob, run_sql, traced
 
 from blackboard.board.history.verifying import parse_head, verify
+from blackboard.store.intact import MARK_FILE
 from blackboard.store.opening import open_store
 
 
@@ -133,6 +134,8 @@ async def test_verify_finds_tampering(server, team, sql, fault):
     assert sound["ok"] and sound["events"] == server.node.board.head.revision
     await server.stop()
     await run_sql(server, sql.format(forged=blob(server, b'"[erased]"')))
+    # Without its mark, a board that was cut short still opens.
+    (server.options.data / MARK_FILE).unlink(missing_ok=True)
     store = await open_store(server.options.data, server.options.database, server.options.settings)
     async with store.snapshot() as snapshot:
         found = await verify(snapshot, [parse_head(sound["head"])])

@@ -106,6 +106,7 @@ async def test_the_index_is_rebuilt_from_the_board(server, team, tmp_path, misha
     await server.stop()
     if mishap == "older board":
         shutil.copy(tmp_path / "backup", data / "board.sqlite")
+        (data / "board.reached").unlink()
     else:
         (data / "memory-index.sqlite").write_bytes(b"not a database" * 1000)
     await server.start()

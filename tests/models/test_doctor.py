@@ -27,7 +27,7 @@ async def test_without_a_server_every_part_is_tried(tmp_path, monkeypatch):
             BLACKBOARD_MODEL_KEY="hunter2",
         )
     assert code == 1
-    assert "restore a backup" in found["store"]
+    assert "blackboard restore" in found["store"]
     assert "line 1" in found["rules"]
     assert "no_such_library" in found["plugin broken"]
     assert "Check the key in BLACKBOARD_MODEL_KEY" in found[f"model {provider.name}"]
