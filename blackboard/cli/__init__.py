@@ -9,51 +9,70 @@ import click
 from blackboard.cli.terminal import printable
 from blackboard.errors import Problem
 
-# Command: (its module in this package, its line in --help). A module is imported only when its command
-# runs, which is what keeps --help and shell completion quick.
-COMMANDS = {
-    "review": ("review", "Review a design document."),
-    "brainstorm": ("brainstorm", "Gather ideas on a topic, criticise them and rank them."),
-    "record": ("record", "Print a session's decision record."),
-    "serve": ("serve", "Run the server."),
-    "open": ("console", "Sign in to the web console."),
-    "demo": ("demo", "Try the console with an example team."),
-    "status": ("console", "Show what agents are doing, and what is stuck."),
-    "inbox": ("inbox", "See what waits for your ruling, and rule on it."),
-    "session": ("session", "Open a session, take part in one, and steer your own."),
-    "task": ("task", "Give agents a goal, and follow its steps."),
-    "people": ("people", "Add, list and remove people."),
-    "spaces": ("people", "Make spaces, and choose their members."),
-    "tokens": ("tokens", "Make, list and revoke agents' tokens."),
-    "plugins": ("plugins", "Write, install and enable agent plugins."),
-    "rules": ("rules", "Check, test, apply and tune rule files."),
-    "agents": ("agents", "Run and manage agents."),
-    "connect": ("connect", "Connect the agent in your editor, over MCP."),
-    "mcp": ("mcp", "Serve MCP over standard input and output."),
-    "notify": ("notify", "Send notices to people's chat or mail."),
-    "chat": ("chat", "Take slash commands from a chat tool."),
-    "webhooks": ("webhooks", "Post events to other programs, and take theirs."),
-    "get": ("entries", "Print an entry."),
-    "put": ("entries", "Write an entry, or add a tuple."),
-    "delete": ("entries", "Delete an entry."),
-    "list": ("entries", "List entries."),
-    "watch": ("entries", "Print changes as they happen."),
-    "take": ("entries", "Take a tuple, and run a command on it."),
-    "upload": ("files", "Store a file."),
-    "download": ("files", "Fetch a file."),
-    "confirm": ("rollback", "Confirm a version of an entry."),
-    "rollback": ("rollback", "Undo the unconfirmed writes of a trace."),
-    "audit": ("audit", "Show or export who did what."),
-    "verify": ("audit", "Check the log's hash chain, or a backup."),
-    "erase": ("audit", "Erase a pasted secret from history."),
-    "backup": ("backup", "Save the whole board to a file."),
-    "restore": ("backup", "Restore the board from a backup."),
-    "copy": ("backup", "Copy a SQLite board to PostgreSQL."),
-    "memory": ("memory", "Remember facts and documents, and search them."),
-    "usage": ("usage", "Show the tokens and cost of models."),
-    "metrics": ("metrics", "Read Prometheus metrics, or make a token for them."),
-    "doctor": ("doctor", "Try the store, rules, plugins and models."),
+# Under each heading of --help, command: (its module in this package, its line). A module is imported only
+# when its command runs, which is what keeps --help and shell completion quick.
+SECTIONS = {
+    "Review and decide": {
+        "review": ("review", "Review a design document."),
+        "brainstorm": ("brainstorm", "Gather ideas on a topic, criticise them and rank them."),
+        "session": ("session", "Open a session, take part in one, and steer your own."),
+        "inbox": ("inbox", "See what waits for your ruling, and rule on it."),
+        "record": ("record", "Print a session's decision record."),
+        "open": ("console", "Sign in to the web console."),
+        "demo": ("demo", "Try the console with an example team."),
+    },
+    "Work with agents": {
+        "task": ("task", "Give agents a goal, and follow its steps."),
+        "agents": ("agents", "Run and manage agents."),
+        "plugins": ("plugins", "Write, install and enable agent plugins."),
+        "memory": ("memory", "Remember facts and documents, and search them."),
+    },
+    "Connect other tools": {
+        "connect": ("connect", "Connect the agent in your editor, over MCP."),
+        "mcp": ("mcp", "Serve MCP over standard input and output."),
+        "notify": ("notify", "Send notices to people's chat or mail."),
+        "chat": ("chat", "Take slash commands from a chat tool."),
+        "webhooks": ("webhooks", "Post events to other programs, and take theirs."),
+    },
+    "Read and write the board": {
+        "get": ("entries", "Print an entry."),
+        "put": ("entries", "Write an entry, or add a tuple."),
+        "delete": ("entries", "Delete an entry."),
+        "list": ("entries", "List entries."),
+        "watch": ("entries", "Print changes as they happen."),
+        "take": ("entries", "Take a tuple, and run a command on it."),
+        "upload": ("files", "Store a file."),
+        "download": ("files", "Fetch a file."),
+    },
+    "Run a server": {
+        "serve": ("serve", "Run the server."),
+        "people": ("people", "Add, list and remove people."),
+        "spaces": ("people", "Make spaces, and choose their members."),
+        "tokens": ("tokens", "Make, list and revoke agents' tokens."),
+        "rules": ("rules", "Check, test, apply and tune rule files."),
+        "status": ("console", "Show what agents are doing, and what is stuck."),
+        "usage": ("usage", "Show the tokens and cost of models."),
+        "metrics": ("metrics", "Read Prometheus metrics, or make a token for them."),
+        "doctor": ("doctor", "Try the store, rules, plugins and models."),
+    },
+    "Look after its history": {
+        "audit": ("audit", "Show or export who did what."),
+        "confirm": ("rollback", "Confirm a version of an entry."),
+        "rollback": ("rollback", "Undo the unconfirmed writes of a trace."),
+        "verify": ("audit", "Check the log's hash chain, or a backup."),
+        "erase": ("audit", "Erase a pasted secret from history."),
+        "backup": ("backup", "Save the whole board to a file."),
+        "restore": ("backup", "Restore the board from a backup."),
+        "copy": ("backup", "Copy a SQLite board to PostgreSQL."),
+    },
+    "Get help": {
+        "help": ("helping", "Explain a command, as --help does."),
+        "completion": ("helping", "Print the script that makes Tab complete commands."),
+    },
 }
+COMMANDS = {name: command for section in SECTIONS.values() for name, command in section.items()}
+
+INTERRUPTED = 130
 
 
 def _without_passwords(message: str) -> str:
@@ -71,11 +90,20 @@ class LazyGroup(click.Group):
             self.add_command(getattr(module, f"{name}_command"), name)
         return super().resolve_command(ctx, args)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for heading, section in SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), line) for name, (_, line) in section.items()])
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except KeyboardInterrupt:
+            click.echo("\nStopped.", err=True)
+            raise click.exceptions.Exit(INTERRUPTED) from None
         except (Problem, OSError) as error:
             raise click.ClickException(printable(_without_passwords(str(error)))) from error
         except click.UsageError as error:
@@ -91,4 +119,10 @@ class LazyGroup(click.Group):
 )
 @click.version_option(package_name="agent-blackboard")
 def main() -> None:
-    """A coordination server for teams of people and their AI agents."""
+    """A coordination server for teams of people and their AI agents.
+
+    \b
+    To review a document, with no set-up:  blackboard review FILE
+    To look around an example team:        blackboard demo
+    To run it for your own team:           blackboard serve
+    """

@@ -17,7 +17,8 @@ from blackboard.board.history.archive import unpacked
 from blackboard.board.history.audit import Filters, Record
 from blackboard.board.history.restoring import check
 from blackboard.board.history.verifying import Verification, parse_head, verify
-from blackboard.cli.options import format_option, print_json, print_table, say, with_client
+from blackboard.cli.options import INPUT_FILE, format_option, print_json, print_table, say, with_client
+from blackboard.cli.progress import working
 from blackboard.cli.reaching import Opened, Target, download, with_target
 from blackboard.client import AsyncClient, encode
 from blackboard.errors import Problem
@@ -72,7 +73,7 @@ def _described(record: Record) -> str:
 @click.option("--prefix", help="Keys that start with this.")
 @click.option("--type", help="One type of event, such as refused, read or entry.updated.")
 @click.option("--since", callback=_time, metavar="TIME", help="In UTC unless it says, or an age such as 2h.")
-@click.option("--until", callback=_time, metavar="TIME")
+@click.option("--until", callback=_time, metavar="TIME", help="As --since.")
 @click.option(
     "--format", type=click.Choice(["text", "jsonl", "json"]), default="text", help="json is JSON Lines too."
 )
@@ -99,7 +100,7 @@ def report(verification: Verification, what: str) -> None:
 
 
 @click.command("verify")
-@click.argument("backup", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("backup", required=False, type=INPUT_FILE)
 @click.option("--head", help="A head printed earlier. The log must still lead through it.")
 @format_option
 @with_target
@@ -107,16 +108,17 @@ async def verify_command(target: Target, backup: Path | None, head: str | None, 
     """Check the hash chain and every value of the board, or of a BACKUP. Exit 1 if there is a fault."""
     heads = [parse_head(head)] if head else []
     found: Verification
-    if backup:
-        found = await check(unpacked(backup), heads)
-    else:
-        async with target.reached() as board:
-            if isinstance(board, Opened):
-                async with board.store.snapshot() as snapshot:
-                    found = await verify(snapshot, heads)
-            else:
-                async with board.stream("GET", "/v1/verification", params={"head": head}) as response:
-                    found = msgspec.json.decode(await response.read(), type=Verification)
+    with working("Verifying"):
+        if backup:
+            found = await check(unpacked(backup), heads)
+        else:
+            async with target.reached() as board:
+                if isinstance(board, Opened):
+                    async with board.store.snapshot() as snapshot:
+                        found = await verify(snapshot, heads)
+                else:
+                    async with board.stream("GET", "/v1/verification", params={"head": head}) as response:
+                        found = msgspec.json.decode(await response.read(), type=Verification)
     if format == "json":
         print_json(found)
         raise click.exceptions.Exit(0 if found.ok else 1)
@@ -157,8 +159,9 @@ async def erase_command(client: AsyncClient, reason: str, dry_run: bool, format:
 
     async def erase(dry_run: bool) -> dict[str, Any]:
         body = encode({"text": secret, "reason": reason, "dry_run": dry_run})
-        async with client.stream("POST", "/v1/erasures", body) as response:
-            return msgspec.json.decode(await response.read(), type=dict[str, Any])
+        with working("Searching" if dry_run else "Erasing"):
+            async with client.stream("POST", "/v1/erasures", body) as response:
+                return msgspec.json.decode(await response.read(), type=dict[str, Any])
 
     asking = sys.stdin.isatty() and not dry_run and format == "text"
     if asking:

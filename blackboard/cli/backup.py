@@ -15,9 +15,11 @@ from blackboard.board.history.archive import packed, parts_of, unpacked
 from blackboard.board.history.restoring import Contents, check, restore
 from blackboard.cli.audit import report
 from blackboard.cli.database import database_option
-from blackboard.cli.options import data_option, say
+from blackboard.cli.options import INPUT_FILE, data_option, say
+from blackboard.cli.progress import working
 from blackboard.cli.reaching import Opened, Target, download, files_option, opened, with_target
 from blackboard.errors import Problem
+from blackboard.store.opening import mark_moved
 
 replace_option = click.option("--replace", is_flag=True, help="Lose the board that is there now.")
 faults_option = click.option(
@@ -40,7 +42,10 @@ async def backup_command(target: Target, file: Path, force: bool) -> None:
         raise Problem(409, "file_exists", f"{file} exists. Name another file, or add --force.")
     if not file.parent.is_dir():
         raise Problem(404, "no_folder", f"There is no folder {file.parent}.")
-    with NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.", delete=False) as partial_file:
+    with (
+        working("Backing up"),
+        NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.", delete=False) as partial_file,
+    ):
         path = Path(partial_file.name)
         try:
             async with target.reached() as board:
@@ -62,30 +67,31 @@ async def backup_command(target: Target, file: Path, force: bool) -> None:
 
 
 @click.command("restore")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=INPUT_FILE)
 @replace_option
 @faults_option
 @files_option
 @with_target
 async def restore_command(target: Target, file: Path, replace: bool, despite_faults: bool) -> None:
     """Make the board what the backup FILE holds. Servers that are running start afresh by themselves."""
-    async with target.reached(create=True) as board:
-        if isinstance(board, Opened):
-            contents = await restore(
-                partial(unpacked, file),
-                board.store,
-                board.objects,
-                replace=replace,
-                despite_faults=despite_faults,
-                record=Origin.of_server("board.restore"),
-                carry=withdraw_again,
-            )
-        else:
-            params = {"replace": replace, "despite_faults": despite_faults}
-            with file.open("rb") as content:
-                async with board.stream("POST", "/v1/restore", content, params=params) as response:
-                    contents = msgspec.json.decode(await response.read(), type=Contents)
-            await board.request("GET", "/readyz")
+    with working("Restoring"):
+        async with target.reached(create=True) as board:
+            if isinstance(board, Opened):
+                contents = await restore(
+                    partial(unpacked, file),
+                    board.store,
+                    board.objects,
+                    replace=replace,
+                    despite_faults=despite_faults,
+                    record=Origin.of_server("board.restore"),
+                    carry=withdraw_again,
+                )
+            else:
+                params = {"replace": replace, "despite_faults": despite_faults}
+                with file.open("rb") as content:
+                    async with board.stream("POST", "/v1/restore", content, params=params) as response:
+                        contents = msgspec.json.decode(await response.read(), type=Contents)
+                await board.request("GET", "/readyz")
     say(f"Restored {_counted(contents)}.")
     say("Tokens revoked and secrets erased since the backup are back: revoke and erase them again.")
 
@@ -102,14 +108,15 @@ def copy_command(
 ) -> None:
     """Copy the SQLite board in --data to PostgreSQL: history, tokens, leases, files and hash chain.
 
-    Stop its server first, so that no write is left behind. The SQLite board is not changed.
+    Stop its server first, so that no write is left behind. The SQLite board is kept, and marked as
+    moved so that nobody goes on writing to it.
     """
     if database is None:
         raise click.UsageError("Name the database to copy to, with --database or BLACKBOARD_DATABASE.")
 
     async def copy() -> Contents:
         async with (
-            opened(data, None, files, create=False) as source,
+            opened(data, None, files, create=False, moved_too=True) as source,
             opened(data, database, to_files or files, create=True) as target,
         ):
             parts = partial(parts_of, source.store, source.objects)
@@ -118,10 +125,12 @@ def copy_command(
             )
 
     try:
-        contents = asyncio.run(copy())
+        with working("Copying"):
+            contents = asyncio.run(copy())
     except Problem as problem:
         if problem.code != "folder_in_use":
             raise
         raise Problem(409, problem.code, f"A server is using {data}. Stop it, and then copy.") from None
+    mark_moved(data)
     say(f"Copied {_counted(contents)}.\nHead: {contents.head}")
     say("Now start `blackboard serve` with --database. Tokens and cursors go on working.")

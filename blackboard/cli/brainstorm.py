@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,18 @@ from msgspec import Struct
 
 from blackboard.cli.brainstorm_dialogue import propose, ranking_lines, take_part
 from blackboard.cli.documents import read_document
-from blackboard.cli.embedded import Reached, reach
+from blackboard.cli.embedded import Reached
 from blackboard.cli.inbox_text import Json
-from blackboard.cli.invitations import add_strangers, print_invitations
-from blackboard.cli.options import data_option, format_option, print_json, say, token_option, url_option
+from blackboard.cli.invitations import add_strangers, brainstorm_line, print_invitations
+from blackboard.cli.options import (
+    data_option,
+    format_option,
+    print_json,
+    reach,
+    say,
+    token_option,
+    url_option,
+)
 from blackboard.cli.terminal import printable
 from blackboard.client import AsyncClient
 from blackboard.sessions.brainstorm.stages import brainstormers
@@ -151,17 +158,8 @@ async def _open(
     if not flags.model:
         say("No --model was given, so people and outside agents supply the ideas.", err=True)
     if flags.invite:
-        print_invitations(flags.invite, id, session["space"], session["public_url"])
-    if flags.invite or (flags.space and not embedded):
-        words = [
-            "blackboard",
-            "brainstorm",
-            "--id",
-            id,
-            "--space",
-            session["space"],
-            "--url",
-            session["public_url"],
-        ]
-        say(f"To propose and score ideas at a terminal: {shlex.join(words)}", err=True)
+        print_invitations(flags.invite, id, session["space"], session["public_url"], brainstorm=True)
+    elif flags.space and not embedded:
+        line = brainstorm_line(id, session["space"], session["public_url"])
+        say(f"To propose and score ideas at a terminal: {line}", err=True)
     return session

@@ -7,7 +7,7 @@ import aiohttp
 import click
 from aiohttp import web
 
-from blackboard.cli.options import format_option, print_json, print_table, say, with_client
+from blackboard.cli.options import format_option, print_json, print_table, say, with_server
 from blackboard.cli.secrets import read_secret
 from blackboard.client import AsyncClient
 from blackboard.client.transport import checked_url, segment
@@ -23,7 +23,7 @@ def chat_command() -> None:
 @chat_command.command("add")
 @click.argument("name")
 @click.option("--plugin", is_flag=True, help="It is not Slack-compatible, and comes through a relay.")
-@with_client
+@with_server
 async def add(client: AsyncClient, name: str, plugin: bool) -> None:
     """As the admin, take commands from a chat tool. Asks for Slack's signing secret."""
     body = {"kind": "plugin"} if plugin else {"secret": read_secret("Slack's signing secret")}
@@ -37,7 +37,7 @@ async def add(client: AsyncClient, name: str, plugin: bool) -> None:
 
 @chat_command.command("list")
 @format_option
-@with_client
+@with_server
 async def list_chats(client: AsyncClient, format: str) -> None:
     """List the chat tools, and who is linked."""
     chats = (await client.request("GET", "/v1/chats"))["chats"]
@@ -50,7 +50,7 @@ async def list_chats(client: AsyncClient, format: str) -> None:
 
 @chat_command.command("remove")
 @click.argument("name")
-@with_client
+@with_server
 async def remove(client: AsyncClient, name: str) -> None:
     """As the admin, take no more commands from a chat tool."""
     await client.request("DELETE", f"/v1/chats/{segment(name)}")
@@ -58,7 +58,7 @@ async def remove(client: AsyncClient, name: str) -> None:
 
 
 @chat_command.command("link")
-@with_client
+@with_server
 async def link(client: AsyncClient) -> None:
     """Get the code that links your chat account. Whoever types it can rule as you."""
     code = (await client.request("POST", "/v1/chat-links"))["code"]
@@ -67,7 +67,7 @@ async def link(client: AsyncClient) -> None:
 
 
 @chat_command.command("unlink")
-@with_client
+@with_server
 async def unlink(client: AsyncClient) -> None:
     """Unlink all your chat accounts."""
     await client.request("DELETE", "/v1/chat-links")
@@ -77,8 +77,10 @@ async def unlink(client: AsyncClient) -> None:
 @chat_command.command("relay")
 @click.argument("plugin")
 @click.argument("address")
-@click.option("--host", default="127.0.0.1", show_default=True)
-@click.option("--port", type=click.IntRange(0, 65535), default=8751, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8751, show_default=True, help="The port to listen on."
+)
 def run_relay(plugin: str, address: str, host: str, port: int) -> None:
     """Run a chat PLUGIN, which passes its tool's commands on to ADDRESS. Reads BLACKBOARD_CHAT_SECRET."""
     secret = checked_secret(os.environ.pop("BLACKBOARD_CHAT_SECRET", "") or read_secret("The relay's secret"))

@@ -7,9 +7,8 @@ from typing import Any
 import click
 import msgspec
 
-from blackboard.cli.options import format_option, print_json, say, with_client
+from blackboard.cli.options import format_option, only_space, print_json, say, with_server
 from blackboard.client import AsyncClient
-from blackboard.errors import Problem
 
 CLIENTS = ("claude-code", "claude-desktop", "codex", "cursor", "vscode", "stdio")
 _DAY = 86_400
@@ -48,15 +47,6 @@ def configurations(url: str, token: str) -> dict[str, tuple[str, str]]:
     }
 
 
-async def _only_space(client: AsyncClient) -> str:
-    spaces: list[str] = (await client.request("GET", "/v1/me"))["spaces"]
-    if not spaces:
-        raise Problem(400, "no_space", "You are in no space yet. Create one, or ask an owner to add you.")
-    if len(spaces) > 1:
-        raise Problem(400, "no_space", f"Say where it may work with --space. Yours are: {', '.join(spaces)}.")
-    return spaces[0]
-
-
 @click.command("connect")
 @click.argument("name")
 @click.option(
@@ -69,10 +59,16 @@ async def _only_space(client: AsyncClient) -> str:
 )
 @click.option("--role", default="assistant", show_default=True, help="Or observer, reviewer or worker.")
 @click.option("--capability", "capabilities", multiple=True, help="A kind of step that it may take.")
-@click.option("--days", type=click.FloatRange(0, 3650, min_open=True), default=90, show_default=True)
+@click.option(
+    "--days",
+    type=click.FloatRange(0, 3650, min_open=True),
+    default=90,
+    show_default=True,
+    help="How long its token lasts.",
+)
 @click.option("--client", "wanted", type=click.Choice(CLIENTS), help="Print this one's text alone.")
 @format_option
-@with_client
+@with_server
 async def connect_command(
     client: AsyncClient,
     name: str,
@@ -86,7 +82,7 @@ async def connect_command(
     """Make a token with which the agent NAME acts for you, and print the configuration for MCP clients."""
     grant: dict[str, Any] = {
         "agent": name,
-        "spaces": list(spaces) or [await _only_space(client)],
+        "spaces": list(spaces) or [await only_space(client)],
         "role": role,
         "capabilities": dict.fromkeys(capabilities, 0.8),
         "ttl": days * _DAY,
@@ -98,7 +94,7 @@ async def connect_command(
     until = issued["expires_at"][:10]
     say(
         f"{name} may act for you as {role} in {', '.join(grant['spaces'])} until {until}.\n"
-        f"Its token is shown only now. To end it sooner: blackboard tokens revoke {issued['id']}",
+        f"Its token is shown only now. To end it sooner: blackboard tokens remove {issued['id']}",
         err=True,
     )
     for kind, (place, text) in configurations(client.url, issued["token"]).items():

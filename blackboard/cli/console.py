@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from blackboard.cli.options import format_option, print_json, print_table, say, with_client
+from blackboard.cli.options import format_option, print_json, print_table, say, with_server
 from blackboard.client import AsyncClient
 from blackboard.sessions.records.pages import counted, duration
 
@@ -24,7 +24,7 @@ def launch(url: str) -> None:
 @click.command("open")
 @click.argument("page", default="inbox")
 @no_browser_option
-@with_client
+@with_server
 async def open_command(client: AsyncClient, page: str, no_browser: bool) -> None:
     """Sign in to the web console, at its inbox or at a PAGE such as overview. The link works once."""
     url = (await client.request("POST", "/v1/logins", {"page": page}))["url"]
@@ -51,7 +51,7 @@ def _stuck(wait: dict[str, Any]) -> tuple[str, ...]:
 
 @click.command("status")
 @format_option
-@with_client
+@with_server
 async def status_command(client: AsyncClient, format: str) -> None:
     """Show each agent's state, queue and spending, how long work takes, and what is stuck on whom."""
     status = await client.request("GET", "/v1/status")

@@ -22,6 +22,7 @@ from blackboard.board import Board
 from blackboard.cli.database import database_option
 from blackboard.cli.embedded import names_a_server
 from blackboard.cli.options import (
+    MAYBE_FILE,
     connect,
     data_option,
     format_option,
@@ -193,7 +194,7 @@ async def _try_embedder(name: str) -> str:
 
 @click.command("doctor")
 @click.option("--model", "models", multiple=True, metavar="NAME", help="Try this model too.")
-@click.option("--rules", metavar="FILE", help="The rule file that the server will be started with.")
+@click.option("--rules", type=MAYBE_FILE, help="The rule file that the server will be started with.")
 @database_option
 @url_option
 @token_option

@@ -1,18 +1,15 @@
 """A server for the length of one command, where none is running."""
 
 import asyncio
-import functools
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import click
 from click.core import ParameterSource
 
 from blackboard.access.address import announced
-from blackboard.cli.options import connect, data_option, token_option, url_option
 from blackboard.client import AsyncClient
 from blackboard.errors import Problem
 
@@ -32,42 +29,10 @@ def names_a_server(url: str | None) -> bool:
     return bool(url) and not (typed_folder and source("url") is ParameterSource.ENVIRONMENT)
 
 
-@asynccontextmanager
-async def reach(
-    url: str | None, token: str | None, data: Path, rules: str | None = None, *, agents: bool = True
-) -> AsyncIterator[Reached]:
-    """The server at ``url``, or the one that runs on ``data``, or else one started there, on loopback.
-
-    ``rules`` and ``agents`` are for a server that is started here.
-    """
-    async with AsyncExitStack() as stack:
-        reached = None if names_a_server(url) else await _on_folder(stack, token, data, rules, agents)
-        reached = reached or Reached(connect(url, token, data), embedded=False)
-        async with reached.client:
-            yield reached
-
-
-def with_board(command: Callable[..., Awaitable[object]]) -> Callable[..., None]:
-    """As ``with_client``, but it opens a folder whose server has stopped, as after a review."""
-
-    @functools.wraps(command)
-    def run(url: str | None, token: str | None, data: Path, **arguments: Any) -> None:
-        async def reached() -> None:
-            async with AsyncExitStack() as stack:
-                if not token and (data / "board.sqlite").exists() and not announced(data):
-                    client, _ = await stack.enter_async_context(reach(url, token, data, agents=False))
-                else:
-                    client = await stack.enter_async_context(connect(url, token, data))
-                await command(client, **arguments)
-
-        asyncio.run(reached())
-
-    return url_option(token_option(data_option(run)))
-
-
-async def _on_folder(
+async def serve_here(
     stack: AsyncExitStack, token: str | None, data: Path, rules: str | None, agents: bool
 ) -> Reached | None:
+    """Start a server on the folder, on loopback. None if another server has the folder."""
     from blackboard.arbiter import read_layer
     from blackboard.server.node import Options
     from blackboard.server.running import running

@@ -10,7 +10,7 @@ import click
 import msgspec
 from msgspec import Raw
 
-from blackboard.cli.options import format_option, in_space, print_json, print_table, say
+from blackboard.cli.options import format_option, in_served_space, in_space, print_json, print_table, say
 from blackboard.client import AsyncClient, Entry, Held, Problem, decode
 
 _PREVIEW_CHARS = 60
@@ -151,7 +151,7 @@ async def list_command(client: AsyncClient, prefix: str, format: str) -> None:
 @click.option("--cursor", help="Start after this cursor; 0 is the beginning.  [default: now]")
 @click.option("--count", type=click.IntRange(1), help="Stop after this many events.")
 @format_option
-@in_space
+@in_served_space
 async def watch_command(
     client: AsyncClient, prefix: str, cursor: str | None, count: int | None, format: str
 ) -> None:
@@ -190,7 +190,7 @@ async def _run_on(held: Held, command: tuple[str, ...]) -> None:
     "--lease", type=click.FloatRange(1), default=30, help="Seconds before a dead taker's tuple returns."
 )
 @format_option
-@in_space
+@in_served_space
 async def take_command(
     client: AsyncClient,
     template: str,

@@ -5,13 +5,14 @@ from pathlib import Path
 import click
 
 from blackboard.cli.entries import force_option, guard_of, in_flags, version_option
-from blackboard.cli.options import format_option, in_space, print_json, say
+from blackboard.cli.options import INPUT_FILE, format_option, in_space, print_json, say
+from blackboard.cli.progress import working
 from blackboard.client import AsyncClient, Problem
 
 
 @click.command("upload")
 @click.argument("key")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=INPUT_FILE)
 @version_option
 @force_option
 @format_option
@@ -21,7 +22,8 @@ async def upload_command(
 ) -> None:
     """Store FILE under KEY."""
     try:
-        stored = await client.put_file(key, file, version=guard_of(version, force))
+        with working("Uploading"):
+            stored = await client.put_file(key, file, version=guard_of(version, force))
     except Problem as problem:
         raise in_flags(problem, key) from None
     if format == "json":
@@ -42,5 +44,6 @@ async def download_command(
     """Save the file under KEY as FILE."""
     if file.exists() and not force:
         raise Problem(409, "file_exists", f"{file} exists. Name another file, or add --force.")
-    entry = await client.get_file(key, file, version=version)
+    with working("Downloading"):
+        entry = await client.get_file(key, file, version=version)
     say(f"Saved version {entry.version} of {key} to {file}.")

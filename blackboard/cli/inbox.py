@@ -5,9 +5,8 @@ from itertools import groupby
 
 import click
 
-from blackboard.cli.embedded import with_board
 from blackboard.cli.inbox_text import Json, escalation_text, heading, one_line, shown
-from blackboard.cli.options import format_option, print_json, say
+from blackboard.cli.options import format_option, print_json, say, with_client
 from blackboard.cli.prompts import read_line
 from blackboard.client import AsyncClient, Problem, segment
 from blackboard.typed_answers import as_answer, menu
@@ -92,7 +91,7 @@ def inbox_command() -> None:
 
 @inbox_command.command("list")
 @format_option
-@with_board
+@with_client
 async def list_inbox(client: AsyncClient, format: str) -> None:
     """List what waits for you: risks first, and related questions together."""
     escalations = await waiting(client)
@@ -113,7 +112,7 @@ async def list_inbox(client: AsyncClient, format: str) -> None:
 @inbox_command.command("show")
 @click.argument("id")
 @format_option
-@with_board
+@with_client
 async def show(client: AsyncClient, id: str, format: str) -> None:
     """Print one in full, with every opinion. ID is its own or its question's."""
     escalation = await _find(client, id)
@@ -132,7 +131,7 @@ async def show(client: AsyncClient, id: str, format: str) -> None:
 @click.argument("id", required=False)
 @click.argument("answer", required=False)
 @click.option("--reason", default="", help="Why, for the record.")
-@with_board
+@with_client
 async def answer_command(client: AsyncClient, id: str | None, answer: str | None, reason: str) -> None:
     """Rule on ID with ANSWER. Without ANSWER it asks, and without ID it goes through them all."""
     escalations = [await _find(client, id)] if id else await waiting(client)

@@ -19,16 +19,22 @@ async def add_strangers(admin: AsyncClient, people: Iterable[str]) -> None:
             say(f"{name} is new here. Give them this token, privately: {added['token']}", err=True)
 
 
-def print_invitations(people: Iterable[str], session: str, space: str, public_url: str) -> None:
+def print_invitations(
+    people: Iterable[str], session: str, space: str, public_url: str, *, brainstorm: bool = False
+) -> None:
     place = ["--url", public_url, "--space", space]
     join, show = (shlex.join(["blackboard", "session", verb, session, *place]) for verb in ("join", "show"))
-    for name in people:
-        say(
-            f"\nSend this to {name}, who needs their own token in BLACKBOARD_TOKEN:\n"
-            f"  To bring an agent:  {join} --agent THEIR-AGENT\n"
-            f"  To answer yourself: {join} --in-person\n"
-            f"  To read along:      {show}",
-            err=True,
-        )
+    in_person = brainstorm_line(session, space, public_url) if brainstorm else f"{join} --in-person"
+    say(
+        f"\nSend this to {' and '.join(people)}. A guest needs their own token in BLACKBOARD_TOKEN.\n"
+        f"  To take part:      {in_person}\n"
+        f"  To bring an agent: {join} --agent THEIR-AGENT\n"
+        f"  To read along:     {show}",
+        err=True,
+    )
     proceed = shlex.join(["blackboard", "session", "proceed", session, "--space", space])
     say(f"\nThe first round stays open until they join. To go on without them: {proceed}\n", err=True)
+
+
+def brainstorm_line(session: str, space: str, public_url: str) -> str:
+    return shlex.join(["blackboard", "brainstorm", "--id", session, "--space", space, "--url", public_url])

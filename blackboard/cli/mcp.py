@@ -15,7 +15,7 @@ import click
 import msgspec
 from msgspec import Struct, field
 
-from blackboard.cli.options import with_client
+from blackboard.cli.options import with_server
 from blackboard.client import AsyncClient
 
 _REVISION = "io.modelcontextprotocol/protocolVersion"
@@ -123,7 +123,7 @@ class Relay:
 
 
 @click.command("mcp")
-@with_client
+@with_server
 async def mcp_command(client: AsyncClient) -> None:
     """Serve MCP over standard input and output, on behalf of a server.
 

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from blackboard.cli.documents import read_document
-from blackboard.cli.options import format_option, in_space, print_json, say
+from blackboard.cli.options import MAYBE_FILE, format_option, in_space, print_json, say
 from blackboard.client import AsyncClient
 from blackboard.errors import Problem
 
@@ -24,7 +24,7 @@ def memory_command() -> None:
 
 
 @memory_command.command("add")
-@click.argument("what", metavar="TEXT|FILE|FOLDER...", nargs=-1, required=True)
+@click.argument("what", type=MAYBE_FILE, metavar="TEXT|FILE|FOLDER...", nargs=-1, required=True)
 @click.option("--tier", type=_TIERS, help="Who may see it.  [default: private, or task with --task]")
 @click.option("--task", metavar="ID", help="The task that it belongs to.")
 @click.option("--source", help="Where a text came from. A document's source is its path.")
@@ -105,7 +105,9 @@ async def _add_document(client: AsyncClient, path: Path, placed: dict[str, Any])
 
 @memory_command.command("search")
 @click.argument("query", nargs=-1, required=True)
-@click.option("--limit", "-n", type=click.IntRange(1, 200), default=5, show_default=True)
+@click.option(
+    "--limit", "-n", type=click.IntRange(1, 200), default=5, show_default=True, help="The most results."
+)
 @click.option("--tier", "tiers", type=_TIERS, multiple=True, help="Search only these tiers.")
 @click.option("--task", metavar="ID", help="Search this task's items too.")
 @format_option

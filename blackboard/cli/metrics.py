@@ -2,7 +2,7 @@
 
 import click
 
-from blackboard.cli.options import say, with_client
+from blackboard.cli.options import say, with_server
 from blackboard.client import AsyncClient
 
 
@@ -12,7 +12,7 @@ def metrics_command() -> None:
 
 
 @metrics_command.command("show")
-@with_client
+@with_server
 async def show(client: AsyncClient) -> None:
     """Print them."""
     async with client.stream("GET", "/metrics") as response:
@@ -20,7 +20,7 @@ async def show(client: AsyncClient) -> None:
 
 
 @metrics_command.command("token")
-@with_client
+@with_server
 async def make_token(client: AsyncClient) -> None:
     """As the admin, print a new token that opens metrics and no space."""
     say((await client.request("POST", "/v1/metrics/tokens"))["token"])

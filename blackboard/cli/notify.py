@@ -2,7 +2,7 @@
 
 import click
 
-from blackboard.cli.options import format_option, print_json, print_table, say, with_client
+from blackboard.cli.options import format_option, print_json, print_table, say, with_server
 from blackboard.cli.secrets import read_secret
 from blackboard.cli.webhooks import allow, disallow
 from blackboard.client import AsyncClient
@@ -17,7 +17,7 @@ def notify_command() -> None:
 @notify_command.command("add")
 @click.argument("address", required=False)
 @click.option("--person", help="Whose it is, if you are the admin.")
-@with_client
+@with_server
 async def add(client: AsyncClient, address: str | None, person: str | None) -> None:
     """Add a channel. ADDRESS is an Apprise URL; leave it out to be asked for it unseen."""
     body = {"url": address or read_secret("The Apprise URL"), "person": person}
@@ -28,7 +28,7 @@ async def add(client: AsyncClient, address: str | None, person: str | None) -> N
 
 @notify_command.command("list")
 @format_option
-@with_client
+@with_server
 async def list_channels(client: AsyncClient, format: str) -> None:
     """List your channels and how they fare, or as the admin everyone's."""
     channels = (await client.request("GET", "/v1/channels"))["channels"]
@@ -44,7 +44,7 @@ async def list_channels(client: AsyncClient, format: str) -> None:
 
 @notify_command.command("test")
 @click.argument("id")
-@with_client
+@with_server
 async def try_channel(client: AsyncClient, id: str) -> None:
     """Send a trial notice to a channel now."""
     await client.request("POST", f"/v1/channels/{segment(id)}/test")
@@ -53,7 +53,7 @@ async def try_channel(client: AsyncClient, id: str) -> None:
 
 @notify_command.command("remove")
 @click.argument("id")
-@with_client
+@with_server
 async def remove(client: AsyncClient, id: str) -> None:
     """Stop sending to a channel, and forget its URL."""
     await client.request("DELETE", f"/v1/channels/{segment(id)}")

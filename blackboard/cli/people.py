@@ -26,7 +26,7 @@ def people_command() -> None:
 
 @people_command.command("add")
 @click.argument("name")
-@click.option("--space", "spaces", multiple=True, help="Make them a member. Repeat for more.")
+@click.option("--space", "-s", "spaces", multiple=True, help="Make them a member. Repeat for more.")
 @click.option("--agent", "agents", multiple=True, help="An agent's name to assign to them. Repeat for more.")
 @format_option
 @with_client
@@ -80,7 +80,7 @@ def spaces_command() -> None:
 
 @spaces_command.command("add")
 @click.argument("name")
-@click.option("--member", "members", multiple=True, help="Repeat for more.")
+@click.option("--member", "members", multiple=True, help="A person to let in. Repeat for more.")
 @with_client
 async def add_space(client: AsyncClient, name: str, members: tuple[str, ...]) -> None:
     """Make a space, which you own."""

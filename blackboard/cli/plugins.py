@@ -17,6 +17,7 @@ from blackboard.agents.discovery import BUNDLED, Installation, canonical, find_p
 from blackboard.agents.scaffold import scaffold
 from blackboard.agents.supervision import try_loading
 from blackboard.cli.options import (
+    MAYBE_FILE,
     connect,
     data_option,
     format_option,
@@ -27,7 +28,7 @@ from blackboard.cli.options import (
     set_option,
     token_option,
     url_option,
-    with_client,
+    with_server,
 )
 from blackboard.client import AsyncClient, Problem, segment
 
@@ -62,6 +63,7 @@ def _pip(action: str, *arguments: str) -> None:
         raise Problem(
             500, "no_installer", f"There is no pip or uv here. Run `{sys.executable} -m ensurepip`."
         )
+    say(f"Running {'pip' if find_spec('pip') else 'uv'} {action}...", err=True)
     if subprocess.run([*command, "--quiet", *arguments], check=False).returncode:
         raise Problem(422, "installer_failed", f"Could not {action} it. The installer's reason is above.")
     invalidate_caches()
@@ -93,7 +95,7 @@ def _described(installation: Installation) -> list[dict[str, Any]]:
 
 
 @plugins_command.command("install")
-@click.argument("source")
+@click.argument("source", type=MAYBE_FILE)
 @click.option("--editable", "-e", is_flag=True, help="Run it from its folder, while you work on it.")
 def install(source: str, editable: bool) -> None:
     """Install or upgrade a plugin from a path, a git URL or a package name.
@@ -187,12 +189,12 @@ async def _choose(client: AsyncClient, name: str, choice: str, body: dict[str, A
 
 @plugins_command.command("enable")
 @click.argument("name")
-@click.option("--space", "spaces", multiple=True, help="Work in just these spaces. Repeat for more.")
+@click.option("--space", "-s", "spaces", multiple=True, help="Work in just these spaces. Repeat for more.")
 @click.option("--all-spaces", is_flag=True, help="Work in every space again.")
 @click.option("--domain", "domains", multiple=True, help="Join just these domains' panels; * is all.")
 @click.option("--model", help="Short for --set model=MODEL.")
 @set_option
-@with_client
+@with_server
 async def enable(
     client: AsyncClient,
     name: str,
@@ -217,8 +219,8 @@ async def enable(
 
 @plugins_command.command("disable")
 @click.argument("name")
-@click.option("--space", "spaces", multiple=True, help="Only in these spaces. Repeat for more.")
-@with_client
+@click.option("--space", "-s", "spaces", multiple=True, help="Only in these spaces. Repeat for more.")
+@with_server
 async def disable(client: AsyncClient, name: str, spaces: tuple[str, ...]) -> None:
     """Stop an agent, or all in a plugin. It keeps its settings and its place."""
     await _choose(client, name, "disable", {"spaces": spaces or None})
@@ -227,7 +229,7 @@ async def disable(client: AsyncClient, name: str, spaces: tuple[str, ...]) -> No
 @plugins_command.command("allow-model")
 @click.argument("model")
 @click.option("--revoke", is_flag=True, help="Stop allowing it.")
-@with_client
+@with_server
 async def allow_model(client: AsyncClient, model: str, revoke: bool) -> None:
     """Let anyone have the installed agents use MODEL, with this server's keys."""
     answer = await client.request("POST", "/v1/agent-models", {"model": model, "allowed": not revoke})

@@ -48,7 +48,9 @@ class Opened:
 
 
 @asynccontextmanager
-async def opened(data: Path, database: str | None, files: str, *, create: bool) -> AsyncIterator[Opened]:
+async def opened(
+    data: Path, database: str | None, files: str, *, create: bool, moved_too: bool = False
+) -> AsyncIterator[Opened]:
     missing = Problem(
         404,
         "no_board",
@@ -56,7 +58,7 @@ async def opened(data: Path, database: str | None, files: str, *, create: bool) 
     )
     if not (create or database or (data / DATABASE_FILE).exists()):
         raise missing
-    store = await open_store(data, database, Settings())
+    store = await open_store(data, database, Settings(), moved_too=moved_too)
     try:
         if not create and not (await store.head()).revision:
             raise missing

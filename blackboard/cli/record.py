@@ -5,8 +5,16 @@ from pathlib import Path
 
 import click
 
-from blackboard.cli.embedded import reach
-from blackboard.cli.options import data_option, print_json, space_option, token_option, url_option
+from blackboard.cli.options import (
+    data_option,
+    formats_option,
+    only_space,
+    print_json,
+    reach,
+    space_option,
+    token_option,
+    url_option,
+)
 from blackboard.cli.pages import show
 from blackboard.sessions.records.record import Record
 from blackboard.sessions.records.record_page import page
@@ -14,7 +22,7 @@ from blackboard.sessions.records.record_page import page
 
 @click.command("record")
 @click.argument("session")
-@click.option("--format", type=click.Choice(["markdown", "html", "json", "text"]), default="markdown")
+@formats_option("markdown", "html", "json", "text")
 @space_option
 @data_option
 @url_option
@@ -29,7 +37,7 @@ def record_command(
             # A review that was given no space has one of its own, after which its sessions are named.
             own = session.rpartition(".")[0]
             is_own = not space and own in (await client.request("GET", "/v1/me"))["spaces"]
-            client = client.using(space=own if is_own else space)
+            client = client.using(space=own if is_own else space or await only_space(client))
             return await client.request("GET", client.path("sessions", session, "record"), shape=Record)
 
     record = asyncio.run(fetch())

@@ -14,10 +14,20 @@ from click.core import ParameterSource
 from msgspec import Struct
 
 from blackboard.arbiter import read_layer
+from blackboard.cli import INTERRUPTED
 from blackboard.cli.documents import read_document
-from blackboard.cli.embedded import Reached, names_a_server, reach
+from blackboard.cli.embedded import Reached, names_a_server
 from blackboard.cli.invitations import add_strangers, print_invitations
-from blackboard.cli.options import data_option, print_json, say, token_option, url_option
+from blackboard.cli.options import (
+    MAYBE_FILE,
+    data_option,
+    formats_option,
+    print_json,
+    reach,
+    say,
+    token_option,
+    url_option,
+)
 from blackboard.cli.pages import show
 from blackboard.cli.review_dialogue import ask_person, follow
 from blackboard.cli.terminal import printable
@@ -55,10 +65,15 @@ class Flags(Struct):
 @click.option(
     "--model", metavar="NAME", help="Judge with a model, as ollama:qwen3:8b. Without: check coverage."
 )
-@click.option("--stage", type=click.Choice(["draft", "final"]), default="draft", help="Final asks more.")
-@click.option("--rules", metavar="FILE", help="A rule file, laid over the shipped checklist and weights.")
+@click.option(
+    "--stage",
+    type=click.Choice(["draft", "final"]),
+    default="draft",
+    help="A final design is asked more than a draft.",
+)
+@click.option("--rules", type=MAYBE_FILE, help="A rule file, laid over the shipped checklist and weights.")
 @click.option("--no-input", is_flag=True, help="Ask nothing. What needs a person waits in the inbox.")
-@click.option("--format", type=click.Choice(["text", "markdown", "html", "json"]), default="text")
+@formats_option("text", "markdown", "html", "json")
 @click.option("--id", help="The review to start or continue. By default each file has its own.")
 @click.option("--fresh", is_flag=True, help="Ask everything again, and keep no ruling.")
 @click.option("--sensitive", is_flag=True, help="Keep it, and all else in its space, to local models.")
@@ -85,7 +100,7 @@ def review_command(**given: Any) -> None:
         outcome = asyncio.run(_review_to_the_end(flags, body))
     except KeyboardInterrupt:
         say(f"\nStopped, and nothing is lost. To go on: {_resume_command(flags)}", err=True)
-        raise click.exceptions.Exit(130) from None
+        raise click.exceptions.Exit(INTERRUPTED) from None
     raise click.exceptions.Exit(EXIT_CODES[outcome])
 
 

@@ -5,7 +5,14 @@ import click
 from blackboard.arbiter import Layer, load_rules, read_layer
 from blackboard.arbiter.checking import check, rule_file_schema
 from blackboard.arbiter.rule_tests import cases_beside, run_cases
-from blackboard.cli.options import format_option, in_space, print_json, print_table, say
+from blackboard.cli.options import (
+    MAYBE_FILE,
+    anywhere_or_in_space,
+    format_option,
+    print_json,
+    print_table,
+    say,
+)
 from blackboard.cli.rules_evidence import (
     explain_command,
     learning_command,
@@ -31,7 +38,7 @@ def rules_command() -> None:
 
 
 @rules_command.command("check")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.argument("files", type=MAYBE_FILE, metavar="FILE...", nargs=-1, required=True)
 @format_option
 def check_command(files: tuple[str, ...], format: str) -> None:
     """List errors and warnings. Exits 1 on an error.
@@ -52,8 +59,8 @@ def check_command(files: tuple[str, ...], format: str) -> None:
 
 
 @rules_command.command("test")
-@click.argument("file")
-@click.option("--cases", metavar="FILE", help="By default, the cases of team.yaml are in team.tests.yaml.")
+@click.argument("file", type=MAYBE_FILE)
+@click.option("--cases", type=MAYBE_FILE, help="By default, the cases of team.yaml are in team.tests.yaml.")
 @format_option
 def test_command(file: str, cases: str | None, format: str) -> None:
     """Run the example cases of a rule file. Exits 1 unless all pass."""
@@ -83,7 +90,7 @@ def _scope(client: AsyncClient) -> str:
 @click.argument("section", default="")
 @click.option("--source", is_flag=True, help="Print the text of the applied file instead.")
 @format_option
-@in_space
+@anywhere_or_in_space
 async def show_command(client: AsyncClient, section: str, source: bool, format: str) -> None:
     """Print the rules in force, and where each part came from."""
     shown = await client.request("GET", "/v1/rules", params={"space": client.space})
@@ -118,10 +125,10 @@ async def _change(client: AsyncClient, method: str, path: str, body: object) -> 
 
 
 @rules_command.command("apply")
-@click.argument("file")
+@click.argument("file", type=MAYBE_FILE)
 @click.option("--comment", "-m", default="", help="Why, for the history.")
 @click.option("--if-version", type=click.IntRange(0), help="Refuse if the rules are at another version.")
-@in_space
+@anywhere_or_in_space
 async def apply_command(client: AsyncClient, file: str, comment: str, if_version: int | None) -> None:
     """Put a rule file in force, with no restart."""
     layer = read_layer(file)
@@ -131,7 +138,7 @@ async def apply_command(client: AsyncClient, file: str, comment: str, if_version
 
 @rules_command.command("revert")
 @click.argument("version", type=click.IntRange(0), required=False)
-@in_space
+@anywhere_or_in_space
 async def revert_command(client: AsyncClient, version: int | None) -> None:
     """Go back to the version before, or to VERSION.
 
@@ -142,7 +149,7 @@ async def revert_command(client: AsyncClient, version: int | None) -> None:
 
 @rules_command.command("history")
 @format_option
-@in_space
+@anywhere_or_in_space
 async def history_command(client: AsyncClient, format: str) -> None:
     """List the versions that were applied."""
     history = await client.request("GET", "/v1/rules/history", params={"space": client.space, "limit": 1000})
@@ -167,8 +174,8 @@ async def history_command(client: AsyncClient, format: str) -> None:
 
 
 @rules_command.command("diff")
-@click.argument("sides", metavar="[OLD] [NEW | FILE]", nargs=-1)
-@in_space
+@click.argument("sides", type=MAYBE_FILE, metavar="[OLD] [NEW | FILE]", nargs=-1)
+@anywhere_or_in_space
 async def diff_command(client: AsyncClient, sides: tuple[str, ...]) -> None:
     """Show the last change, or compare versions and files.
 

@@ -3,9 +3,6 @@
 import csv
 import os
 import re
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,14 +15,22 @@ from blackboard.arbiter.learning.progress import Progress
 from blackboard.arbiter.proposal import Proposal
 from blackboard.arbiter.replay import ReplayReport
 from blackboard.cli import rules_reports as reports
-from blackboard.cli.options import format_option, in_space, print_json, say
+from blackboard.cli.options import (
+    INPUT_FILE,
+    MAYBE_FILE,
+    anywhere_or_in_space,
+    format_option,
+    in_space,
+    print_json,
+    say,
+)
+from blackboard.cli.progress import working
 from blackboard.client import AsyncClient, encode
 from blackboard.errors import Problem
 
 if TYPE_CHECKING:
     from blackboard.arbiter.simulation import Step
 
-_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -45,14 +50,6 @@ target_option = click.option(
     callback=_error_rate,
     help="The share of automatic decisions that may be wrong.",
 )
-
-
-@contextmanager
-def _progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """Gives a function to tell the share that is done. Nothing is drawn unless errors go to a terminal."""
-    hidden = not sys.stderr.isatty()
-    with click.progressbar(length=1000, label=label, file=sys.stderr, hidden=hidden) as bar:
-        yield lambda done: bar.update(round(done * 1000) - bar.pos)
 
 
 async def _space_of(client: AsyncClient, question: str) -> str:
@@ -78,7 +75,7 @@ async def _space_of(client: AsyncClient, question: str) -> str:
 @click.command("explain")
 @click.argument("question")
 @format_option
-@in_space
+@anywhere_or_in_space
 async def explain_command(client: AsyncClient, question: str, format: str) -> None:
     """Show how a question was decided, and what would turn it."""
     path = client.using(space=await _space_of(client, question)).path("questions", question, "explanation")
@@ -87,9 +84,9 @@ async def explain_command(client: AsyncClient, question: str, format: str) -> No
 
 
 @click.command("replay")
-@click.argument("file", required=False)
+@click.argument("file", type=MAYBE_FILE, required=False)
 @format_option
-@in_space
+@anywhere_or_in_space
 async def replay_command(client: AsyncClient, file: str | None, format: str) -> None:
     """Run a draft over past questions, and show what would change.
 
@@ -99,7 +96,7 @@ async def replay_command(client: AsyncClient, file: str | None, format: str) -> 
     async with client.stream(
         "POST", "/v1/rules/replay/stream", body, params={"space": client.space}
     ) as response:
-        with _progress_bar("Replaying") as reached:
+        with working("Replaying") as reached:
             rest = b""
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
@@ -120,12 +117,12 @@ async def replay_command(client: AsyncClient, file: str | None, format: str) -> 
 
 
 @click.command("tune")
-@click.argument("file", required=False)
+@click.argument("file", type=MAYBE_FILE, required=False)
 @target_option
 @click.option("--domain", help="Tune this domain's own weights and thresholds.")
 @click.option("--output", "-o", type=_OUTPUT, help="Write the proposed rule file here.")
 @format_option
-@in_space
+@anywhere_or_in_space
 async def tune_command(
     client: AsyncClient,
     file: str | None,
@@ -141,8 +138,9 @@ async def tune_command(
     body = encode(
         {"draft": read_layer(file) if file else None, "domain": domain, "target_error": target_error}
     )
-    async with client.stream("POST", "/v1/rules/tune", body, params={"space": client.space}) as response:
-        proposal = msgspec.json.decode(await response.read(), type=Proposal)
+    with working("Tuning"):
+        async with client.stream("POST", "/v1/rules/tune", body, params={"space": client.space}) as response:
+            proposal = msgspec.json.decode(await response.read(), type=Proposal)
     (print_json if format == "json" else reports.print_proposal)(proposal)
     if output:
         output.write_text(proposal.text, encoding="utf-8", newline="")
@@ -165,13 +163,13 @@ async def learning_command(client: AsyncClient, format: str) -> None:
 
 
 @click.command("simulate")
-@click.option("--opinions", type=_INPUT, required=True, help="CSV: question, agent, answer, confidence.")
-@click.option("--truth", type=_INPUT, required=True, help="CSV: question, answer.")
+@click.option("--opinions", type=INPUT_FILE, required=True, help="CSV: question, agent, answer, confidence.")
+@click.option("--truth", type=INPUT_FILE, required=True, help="CSV: question, answer.")
 @target_option
 @click.option("--seed", type=int, default=0, show_default=True, help="Sets the order and the audits.")
 @click.option("--trace", type=_OUTPUT, help="Write each question's outcome here, as CSV.")
 @click.option(
-    "--rules", "file", metavar="FILE", help="Start from these rules. Without them the target is 0.1."
+    "--rules", "file", type=MAYBE_FILE, help="Start from these rules. Without them the target is 0.1."
 )
 @format_option
 def simulate_command(
@@ -199,7 +197,7 @@ def simulate_command(
         rules = with_target(rules, target_error or 0.1)
     recording = read_recording(opinions, truth)
     simulation, steps = Simulation(rules, recording.truth, seed), []
-    with _progress_bar("Simulating") as reached:
+    with working("Simulating") as reached:
         for step in simulation.run(simulation.shuffled(recording.cases)):
             steps.append(step)
             reached(len(steps) / len(recording.cases))

@@ -25,7 +25,7 @@ from blackboard.agents.personal import (
     revoke_token,
 )
 from blackboard.agents.runner import Observer, Runner
-from blackboard.cli.options import read_assignments, say, set_option, with_client
+from blackboard.cli.options import read_assignments, say, set_option, with_server
 from blackboard.cli.tokens import capability_option, read_capabilities
 from blackboard.client import AsyncClient, Problem
 from blackboard.settings import read_settings
@@ -100,7 +100,7 @@ class _Telling:
 @click.command("run")
 @click.option("--agent", "wanted", multiple=True, help="Run only this agent. Repeat for more.")
 @set_option
-@with_client
+@with_server
 async def run_command(client: AsyncClient, wanted: tuple[str, ...], settings: tuple[str, ...]) -> None:
     """Run the plugins installed on this machine against a server, until Ctrl-C.
 
@@ -147,7 +147,9 @@ class _Printing(Observer):
 @click.command("exec", context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True)
 @click.option("--name", help="With a person's token: the agent to make a token for.")
-@click.option("--space", "spaces", multiple=True, help="With --name: its spaces.  [default: all of yours]")
+@click.option(
+    "--space", "-s", "spaces", multiple=True, help="With --name: its spaces.  [default: all of yours]"
+)
 @capability_option
 @click.option("--kind", "kinds", multiple=True, help="Start it only for this kind of work, such as question.")
 @click.option(
@@ -160,7 +162,7 @@ class _Printing(Observer):
 @click.option(
     "--jobs", type=click.IntRange(1), default=1, show_default=True, help="How many may run at once."
 )
-@with_client
+@with_server
 async def exec_command(
     client: AsyncClient,
     command: tuple[str, ...],

@@ -8,7 +8,7 @@ import click
 from blackboard.cli.brainstorm_dialogue import ranking_lines
 from blackboard.cli.inbox_text import Json, mediation_lines, one_line, opinion_lines, shown, wrapped
 from blackboard.cli.invitations import print_invitations
-from blackboard.cli.options import format_option, in_space, print_json, print_table, say
+from blackboard.cli.options import format_option, in_served_space, in_space, print_json, print_table, say
 from blackboard.client import AsyncClient, Problem
 from blackboard.typed_answers import as_answer, menu
 
@@ -40,10 +40,10 @@ def _standing(session: Json) -> str:
 @about_option
 @panel_option
 @click.option("--invite", multiple=True, metavar="NAME", help="Wait for this person and their agents.")
-@click.option("--deadline", type=float, metavar="SECONDS")
+@click.option("--deadline", type=float, metavar="SECONDS", help="How long it may last.")
 @click.option("--rounds", type=int, help="The most on each question.")
 @click.option("--tokens", type=int, help="Its budget of model tokens.")
-@in_space
+@in_served_space
 async def open_session(
     client: AsyncClient, about: tuple[str, ...], invite: tuple[str, ...], **fields: Any
 ) -> None:
@@ -122,7 +122,7 @@ async def show(client: AsyncClient, id: str, format: str) -> None:
 @session_command.command("invite")
 @click.argument("id")
 @click.argument("people", nargs=-1, required=True)
-@in_space
+@in_served_space
 async def invite(client: AsyncClient, id: str, people: tuple[str, ...]) -> None:
     """Let members of the space join your session, and print what each needs."""
     session = await client.request(
@@ -135,7 +135,7 @@ async def invite(client: AsyncClient, id: str, people: tuple[str, ...]) -> None:
 @click.argument("id")
 @click.option("--agent", "agents", multiple=True, metavar="NAME", help="One of your agents. Repeatable.")
 @click.option("--in-person", is_flag=True, help="Take a seat yourself, so that you are waited for.")
-@in_space
+@in_served_space
 async def join(client: AsyncClient, id: str, agents: tuple[str, ...], in_person: bool) -> None:
     """Join a session that you are invited to. With neither option, it just stops waiting for you."""
     body = {"agents": agents, "in_person": in_person}
@@ -151,10 +151,14 @@ async def join(client: AsyncClient, id: str, agents: tuple[str, ...], in_person:
 @click.option("--numeric", is_flag=True, help="Ask for a number.")
 @about_option
 @panel_option
-@click.option("--domain")
-@click.option("--risk", type=click.Choice(["commitment", "spending", "release"]))
+@click.option("--domain", help="Its domain in the rule file, whose owner rules on it.")
+@click.option(
+    "--risk",
+    type=click.Choice(["commitment", "spending", "release"]),
+    help="A person rules on it, whatever the votes.",
+)
 @click.option("--deadline", type=float, metavar="SECONDS", help="Of its first round.")
-@in_space
+@in_served_space
 async def ask(client: AsyncClient, id: str, name: str | None, about: tuple[str, ...], **fields: Any) -> None:
     """Add a question to your session, and print its id."""
     if not (fields["options"] or fields["numeric"]):
@@ -168,10 +172,10 @@ async def ask(client: AsyncClient, id: str, name: str | None, about: tuple[str, 
 @click.argument("question")
 @click.argument("answer")
 @reason_option
-@click.option("--confidence", type=click.FloatRange(0, 1))
+@click.option("--confidence", type=click.FloatRange(0, 1), help="How sure you are.")
 @click.option("--cite", nargs=2, multiple=True, metavar="KEY QUOTE", help="Evidence. Repeatable.")
 @click.option("--final", is_flag=True, help="Do not wait for you in later rounds.")
-@in_space
+@in_served_space
 async def opine(
     client: AsyncClient,
     question: str,
@@ -192,7 +196,7 @@ async def opine(
 
 @session_command.command("proceed")
 @click.argument("id")
-@in_space
+@in_served_space
 async def proceed(client: AsyncClient, id: str) -> None:
     """Stop waiting for those who have not joined or answered."""
     say(_standing(await client.request("POST", client.path("sessions", id, "proceed"), {})))
@@ -201,7 +205,7 @@ async def proceed(client: AsyncClient, id: str) -> None:
 @session_command.command("reopen")
 @click.argument("question")
 @reason_option
-@in_space
+@in_served_space
 async def reopen(client: AsyncClient, question: str, reason: str) -> None:
     """Have a question of your session argued again."""
     reopened = await client.request("POST", client.path("questions", question, "reopen"), {"reason": reason})
@@ -211,7 +215,7 @@ async def reopen(client: AsyncClient, question: str, reason: str) -> None:
 @session_command.command("drop")
 @click.argument("question")
 @reason_option
-@in_space
+@in_served_space
 async def drop(client: AsyncClient, question: str, reason: str) -> None:
     """Close one question of your session, with no answer."""
     closed = await client.request("POST", client.path("questions", question, "close"), {"reason": reason})
@@ -221,7 +225,7 @@ async def drop(client: AsyncClient, question: str, reason: str) -> None:
 @session_command.command("close")
 @click.argument("id")
 @reason_option
-@in_space
+@in_served_space
 async def close(client: AsyncClient, id: str, reason: str) -> None:
     """End your session for good. What is undecided is closed with no answer."""
     say(_standing(await client.request("POST", client.path("sessions", id, "close"), {"reason": reason})))

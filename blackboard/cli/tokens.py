@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from blackboard.cli.options import format_option, print_json, print_table, say, with_client
+from blackboard.cli.options import format_option, only_space, print_json, print_table, say, with_client
 from blackboard.cli.people import print_token
-from blackboard.client import AsyncClient, Problem, segment
+from blackboard.client import AsyncClient, segment
 
 _ACTIONS = ("read", "write", "take", "ask", "answer", "message")
 _USUAL_CONFIDENCE = 0.8
@@ -26,11 +26,19 @@ def rights_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in (
         click.option("--prefix", "prefixes", multiple=True, help="Only keys that start so. Repeat for more."),
         click.option(
-            "--action", "actions", type=click.Choice(_ACTIONS), multiple=True, help="Repeat for more."
+            "--action",
+            "actions",
+            type=click.Choice(_ACTIONS),
+            multiple=True,
+            help="Only this right. Repeat for more.",
         ),
         capability_option,
         click.option(
-            "--space", "-s", "spaces", multiple=True, help="Repeat for more. Needed if you have several."
+            "--space",
+            "-s",
+            "spaces",
+            multiple=True,
+            help="Where it may work. Repeat for more.",
         ),
     ):
         command = option(command)
@@ -54,10 +62,7 @@ async def binding(
     prefixes: Sequence[str],
 ) -> dict[str, Any]:
     """An agent is never given several spaces by default."""
-    spaces = spaces or [*filter(None, [os.environ.get("BLACKBOARD_SPACE")])]
-    if not spaces and len(spaces := (await client.request("GET", "/v1/me"))["spaces"]) != 1:
-        known = f"Yours are {', '.join(spaces)}." if spaces else "Make one with `blackboard spaces add NAME`."
-        raise Problem(400, "no_space", f"Name the agent's space with --space. {known}")
+    spaces = spaces or [os.environ.get("BLACKBOARD_SPACE") or await only_space(client)]
     return {
         "agent": agent,
         "spaces": spaces,

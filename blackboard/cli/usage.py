@@ -9,7 +9,13 @@ from blackboard.client import AsyncClient
 
 
 @click.command("usage")
-@click.option("--by", type=click.Choice(["model", "agent", "person", "task", "space"]), default="model")
+@click.option(
+    "--by",
+    type=click.Choice(["model", "agent", "person", "task", "space"]),
+    default="model",
+    show_default=True,
+    help="What to add them up by.",
+)
 @click.option("--since", type=click.DateTime(["%Y-%m-%d"]), help="The first day to count, in UTC.")
 @format_option
 @with_client

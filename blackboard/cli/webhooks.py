@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from blackboard.cli.options import format_option, in_space, print_json, print_table, say, with_client
+from blackboard.cli.options import format_option, in_served_space, print_json, print_table, say, with_server
 from blackboard.cli.secrets import read_secret
 from blackboard.client import AsyncClient
 from blackboard.client.transport import segment
@@ -31,7 +31,7 @@ def _show_secret(secret: str, own: bool) -> None:
 @click.option("--from-start", is_flag=True, help="Send the space's whole history first.")
 @own_secret_option
 @format_option
-@in_space
+@in_served_space
 async def add(
     client: AsyncClient,
     address: str,
@@ -65,7 +65,7 @@ async def add(
 @click.option("--capability", help="What it takes to do that task.")
 @own_secret_option
 @format_option
-@in_space
+@in_served_space
 async def receive(
     client: AsyncClient,
     name: str,
@@ -100,7 +100,7 @@ def _note(hook: dict[str, Any]) -> str:
 
 @webhooks_command.command("list")
 @format_option
-@with_client
+@with_server
 async def list_webhooks(client: AsyncClient, format: str) -> None:
     """List yours in both directions, or as the admin everyone's."""
     found = await client.request("GET", "/v1/webhooks") | await client.request("GET", "/v1/receivers")
@@ -119,7 +119,7 @@ async def list_webhooks(client: AsyncClient, format: str) -> None:
 
 
 @webhooks_command.command("failures")
-@with_client
+@with_server
 async def failures(client: AsyncClient) -> None:
     """List the events that have not been delivered, and why."""
     rows = []
@@ -133,7 +133,7 @@ async def failures(client: AsyncClient) -> None:
 
 @webhooks_command.command("retry")
 @click.argument("id")
-@with_client
+@with_server
 async def retry(client: AsyncClient, id: str) -> None:
     """Try a webhook again now, with the events that were set aside."""
     await client.request("POST", f"/v1/webhooks/{segment(id)}/retry")
@@ -142,7 +142,7 @@ async def retry(client: AsyncClient, id: str) -> None:
 
 @webhooks_command.command("remove")
 @click.argument("id")
-@with_client
+@with_server
 async def remove(client: AsyncClient, id: str) -> None:
     """Remove an outgoing or incoming webhook."""
     await client.request("DELETE", f"/v1/{'webhooks' if id.startswith('w') else 'receivers'}/{segment(id)}")
@@ -155,7 +155,7 @@ def _print_allowed(answer: dict[str, list[str]]) -> None:
 
 @webhooks_command.command("allow")
 @click.argument("address", required=False)
-@with_client
+@with_server
 async def allow(client: AsyncClient, address: str | None) -> None:
     """As the admin, let people point webhooks and notices at ADDRESS. Without one, list those allowed."""
     if address is None:
@@ -166,7 +166,7 @@ async def allow(client: AsyncClient, address: str | None) -> None:
 
 @webhooks_command.command("disallow")
 @click.argument("address")
-@with_client
+@with_server
 async def disallow(client: AsyncClient, address: str) -> None:
     """As the admin, take ADDRESS off that list."""
     _print_allowed(await client.request("DELETE", "/v1/addresses", params={"address": address}))

@@ -8,9 +8,25 @@ from blackboard.settings import Settings
 from blackboard.store.base import Store
 from blackboard.store.sqlite import SqliteStore
 
+_MOVED_FILE = "moved-to-postgresql"
 
-async def open_store(folder: Path, database: str | None, settings: Settings) -> Store:
+
+def mark_moved(folder: Path) -> None:
+    """A forgotten --database would otherwise serve the old board, and split the history in two."""
+    (folder / _MOVED_FILE).write_text("Delete this file to use the SQLite board in this folder again.\n")
+
+
+async def open_store(
+    folder: Path, database: str | None, settings: Settings, *, moved_too: bool = False
+) -> Store:
     if database is None:
+        if not moved_too and (folder / _MOVED_FILE).exists():
+            raise Problem(
+                409,
+                "board_moved",
+                f"The board in {folder} has moved to PostgreSQL. Start `blackboard serve` with --database, "
+                f"or delete {folder / _MOVED_FILE} to go back to the board as it was before the move.",
+            )
         return SqliteStore(folder)
     if find_spec("asyncpg") is None:
         raise Problem(

@@ -120,6 +120,8 @@ async def test_copying_sqlite_to_postgresql(http, tmp_path, postgres):
     await server.stop()
     code, out, err = await command(*arguments)
     assert code == 0 and head in out, err
+    code, _, err = await command("put", "late", 1, "--data", data)
+    assert code == 1 and "has moved to PostgreSQL" in err
 
     moved = await Server(http, data, postgres).start()
     try:

@@ -92,7 +92,7 @@ async def test_the_admin_token_goes_only_to_the_server_on_its_folder(start, tmp_
         # What a killed server leaves behind, when another program has since taken its port.
         await server.stop()
         (data / "server.url").write_text(elsewhere)
-        assert "No server is running" in (await run("get", "k", "--space", "s", "--data", data))[2]
+        assert "No server is running" in (await run("watch", "--space", "s", "--data", data))[2]
     assert heard == []
 
 
@@ -113,5 +113,5 @@ async def test_a_taker_that_is_told_to_stop_ends_its_command_and_gives_the_tuple
     stop_taker = "import os, signal, time; input(); os.kill(os.getppid(), signal.SIGTERM); time.sleep(1000)"
     # The command holds the output pipe, so this returns only once it has ended.
     code, _, _ = await command("take", "{}", "--", sys.executable, "-c", stop_taker, **as_person(team.ana))
-    assert code == 1
+    assert code == 130
     assert (await team.ana.post("S/tuples/read", {"template": {}}))["value"] == {"kind": "job"}

@@ -79,9 +79,7 @@ async def test_on_a_running_server_guests_are_told_its_public_address(spawn, exa
     assert (code, json.loads(out)["awaited_people"], len(json.loads(out)["questions"])) == (4, ["bo"], 9)
 
     token = err.partition("privately: ")[2].split()[0]
-    join = next(line for line in err.splitlines() if line.endswith("--in-person")).partition(": blackboard ")[
-        2
-    ]
+    join = next(line for line in err.splitlines() if line.endswith("--in-person")).partition("blackboard ")[2]
     assert "--url https://board.example" in join
     join = shlex.split(join.replace("https://board.example", server.url))
     assert (await command(*join, BLACKBOARD_TOKEN=token))[0] == 0
