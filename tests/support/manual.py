@@ -1,0 +1,67 @@
+"""Reading the manual: its pages, their blocks, and the commands that they speak of."""
+
+import functools
+import re
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+from blackboard.cli import COMMANDS
+
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+PAGES = sorted([*DOCS.rglob("*.md"), *ROOT.glob("*.md"), *ROOT.glob("examples/*/README.md")])
+
+_MARK = re.compile(r"<!-- (not run|file|exits|background|run|server)(?::\s(.*?))?\s-->", re.DOTALL)
+
+
+@dataclass
+class Block:
+    """A fenced block, with the marks that stand above it. A hidden step has the language ``hidden``."""
+
+    language: str
+    text: str
+    line: int
+    marks: dict[str, str]
+
+
+@functools.cache
+def tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def blocks(page):
+    found, marks = [], {}
+    for token in tokens(page):
+        if token.type == "fence":
+            found.append(Block(token.info, token.content, token.map[0] + 1, marks))
+            marks = {}
+        elif token.type == "html_block":
+            for name, value in _MARK.findall(token.content):
+                if name in ("run", "server"):
+                    found.append(Block("hidden" if name == "run" else name, value, token.map[0] + 1, {}))
+                else:
+                    marks[name] = value
+    return found
+
+
+def documented(page, holding):
+    """The text of the first block on a page of docs/ that holds some words."""
+    return next(block.text for block in blocks(DOCS / page) if holding in block.text)
+
+
+def inline(page, kind):
+    """The page's inline tokens of one type, such as ``code_inline`` or ``link_open``."""
+    return [child for token in tokens(page) for child in token.children or () if child.type == kind]
+
+
+@functools.cache
+def every_command():
+    """Each command and subcommand, by the words that name it."""
+    found = {}
+    for name, (module, _) in COMMANDS.items():
+        found[name] = getattr(import_module(f"blackboard.cli.{module}"), f"{name}_command")
+        found |= {f"{name} {word}": each for word, each in getattr(found[name], "commands", {}).items()}
+    return found
