@@ -13,6 +13,7 @@ from blackboard.board.shapes import null
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.sessions.grounding.evidence import Evidence, check_evidence
+from blackboard.sessions.grounding.grounds import is_fact
 from blackboard.sessions.session import Deadline, Id
 from blackboard.tasks.records import Holder
 
@@ -182,5 +183,5 @@ async def check_content(view: View, caller: Caller, space: str, new: NewMessage)
             continue
         if fact.source.quote is None or not _stated_in(fact.source.quote, fact):
             raise _bad_fact(fact, "its value is not in a quote from its source")
-        if fact.kind == "commitment" and source.actor != source.principal:
+        if fact.kind == "commitment" and not await is_fact(view, source, fact.source.quote):
             raise _bad_fact(fact, "only a person's own words confirm a commitment")

@@ -54,6 +54,20 @@ async def test_a_coverage_check_never_approves_and_a_sign_off_covers_one_version
     assert (await desk.rule("reject"))["outcome"] == "changes_requested"
 
 
+async def test_an_agent_cannot_ask_again_until_a_rejection_is_gone(desk):
+    await desk.review(desk.complete)
+    await desk.rule("reject")
+    agent, body = (
+        await desk.ana.add_agent("helper"),
+        {"id": "doc", "name": "design.md", "text": desk.complete},
+    )
+    for again in ({"fresh": True}, {"stage": "final"}):
+        assert (await agent.call("POST", "S/reviews", body | again)).refusal == (403, "person_only")
+    assert (await agent.post("S/reviews", body))["asked"] == []
+    assert (await desk.report())["outcome"] == "changes_requested"
+    assert (await agent.post("S/reviews", body | {"text": desk.example}))["version"] == 2
+
+
 async def test_who_may_start_and_read_a_review_and_what_it_keeps_private(desk):
     team, body = desk.team, {"id": "doc", "name": "a.md", "text": "The plan."}
     await desk.review(desk.example + "\n<!-- context_policy: private -->\nOur attacker is called Mallory.\n")

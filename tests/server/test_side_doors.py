@@ -40,6 +40,40 @@ async def test_a_rollback_never_reaches_past_a_promotion(team):
     assert (await team.bo.get(f"S/memory/{id}"))["tier"] == "project"
 
 
+async def test_an_agent_s_promise_does_not_become_a_person_s_by_passing_through_their_hands(team):
+    seller, trace = await team.ana.add_agent("seller"), "ab" * 16
+    await seller.put("S/entries/terms", "We deliver by May")
+    overwriting = {"If-Match": "*", "traceparent": f"00-{trace}-{'1' * 16}-01"}
+    await seller.put("S/entries/terms", "Nothing", headers=overwriting)
+    await team.ana.post(f"/v1/traces/{trace}/rollback", {})
+    await seller.ask("q", ["seller"], text="We deliver by May?", risk="commitment")
+    await seller.opine("q", "yes")
+    await rule(team.ana, "no")
+    ruled = await team.ana.get("S/entries/_questions/q")
+
+    async def promise(key, version):
+        source = {"key": key, "version": version, "quote": "deliver by May"}
+        fact = {"name": "date", "kind": "commitment", "value": "May", "status": "confirmed", "source": source}
+        body = {"type": "task_result", "recipient": "bo", "facts": [fact]}
+        return (await seller.call("POST", "S/messages", body)).status
+
+    assert [await promise("terms", 3), await promise(ruled["key"], ruled["version"])] == [422, 422]
+    await team.ana.post("S/confirmations", {"key": "terms", "version": 3})
+    assert await promise("terms", 3) == 200
+
+
+async def test_an_erasure_cannot_break_a_name_or_a_state(team):
+    person = await team.admin.add_user("dee@example.com")
+    await team.ana.post("/v1/spaces", {"name": "acquisition"})
+    await team.ana.add_agent("negotiator")
+    for text in ("dee@example.com", "example.com", "acquisition", "negotiator", "APPROVAL"):
+        refused = await team.admin.call("POST", "/v1/erasures", {"text": text})
+        assert refused.refusal == (422, "not_a_secret"), text
+    await person.get("/v1/me")
+    await team.admin.delete("/v1/users/dee@example.com")
+    await team.admin.post("/v1/erasures", {"text": "dee@example.com"})
+
+
 async def test_a_private_paragraph_is_refused_where_it_cannot_be_kept_back(team):
     text = "Open.\n\n<!-- context_policy: private -->\nOur floor is 40."
     bot = await worker(team.ana, "bot")

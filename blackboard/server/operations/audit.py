@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 from aiohttp import web
 from msgspec import Meta, Struct
 
+from blackboard.access.people import all_agents, all_people
+from blackboard.access.spaces import Space, space_key
 from blackboard.board import SYSTEM, Event, Transaction
 from blackboard.board.history import audit
 from blackboard.board.history.audit import Filters, Record
@@ -16,6 +18,7 @@ from blackboard.board.history.erasing import UNSETTLED, Eraser, Erasure
 from blackboard.board.history.redacting import MARK
 from blackboard.board.history.verifying import ERASED, Verification, parse_head, verify
 from blackboard.board.shapes import Version
+from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call, Limit
 from blackboard.server.catalogue import Feature, Who
@@ -122,13 +125,26 @@ class Secret(Body):
     dry_run: bool = False
 
 
+async def _vocabulary(call: Call) -> str:
+    """The server's own entries are read by these words and names, and would break if one lost a part."""
+    board = call.board
+    names = await all_people(board)
+    names += [agent.name for agent in await all_agents(board) if agent.people or agent.installed]
+    names += [value_of(event, Space).name async for event in board.entries(SYSTEM, space_key(""))]
+    return "\0".join([MARK, bytes(await call.node.perform("service.openapi", call.caller)).decode(), *names])
+
+
 @feature.operation("POST /v1/erasures", "audit.erase", who=Who.ADMIN)
 async def erase(call: Call, body: Secret) -> Erasure:
     """Erase a text from every version, quote, index and file, for good. The erasure is recorded."""
-    vocabulary = bytes(await call.node.perform("service.openapi", call.caller)).decode()
     text = body.text.strip()
-    if len(text) < _SHORTEST_SECRET or text in MARK or f'"{text}"' in vocabulary:
-        raise Problem(422, "not_a_secret", "The server's own entries need that text. Name the whole secret.")
+    if len(text) < _SHORTEST_SECRET or text in await _vocabulary(call):
+        raise Problem(
+            422,
+            "not_a_secret",
+            "The server's own entries need that text, as a word of theirs or a name in use. "
+            "Name the whole secret.",
+        )
     if call.once:
         await call.once.check(call.board)
     return await call.see_through(_erase(call, body))

@@ -101,6 +101,8 @@ async def start(call: Call, space: str, body: NewReview) -> Started:
     async def work(tx: Transaction) -> Started:
         if last and passes.changes_nothing(planned, last):
             return Started(last.id, last.session, last.version, [], call.node.public_url)
+        if last and call.caller.is_agent:
+            await passes.check_rulings_stand(tx, await _find(tx, space, body.id), body, planned)
         if body.model:
             await permit_model(tx, space, body.model)
         review = await passes.begin_pass(tx, rules, space, body, planned, last)

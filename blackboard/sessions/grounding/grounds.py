@@ -51,7 +51,8 @@ class _Ruled(Struct):
     ruling: _Ruling | None = None
 
 
-async def _is_fact(view: View, event: Event, quote: str | None) -> bool:
+async def is_fact(view: View, event: Event, quote: str | None) -> bool:
+    """Whether these are a person's own words, or ones that a person has confirmed."""
     if event.key[0] != "_":
         return await vouched_for(view, event)
     if await confirmed(view, event):
@@ -79,7 +80,7 @@ async def ground(view: View, claim: Claim, caller: Caller, cited: Sequence[Event
     claim.basis = "inferred" if caller.is_agent else "confirmed"
     pairs = list(zip(claim.evidence, cited, strict=True))
     claim.rest_on(
-        list(references([item for item, event in pairs if not await _is_fact(view, event, item.quote)]))
+        list(references([item for item, event in pairs if not await is_fact(view, event, item.quote)]))
     )
     claim.outdated = [
         item

@@ -17,7 +17,7 @@ from blackboard.sessions.escalations import withdraw
 from blackboard.sessions.panels.opinions import Opinion, filled_slots, spend_opinion
 from blackboard.sessions.panels.questions import NewQuestion, load_questions
 from blackboard.sessions.panels.reopening import close_question
-from blackboard.sessions.review.outcome import KIND, reconcile
+from blackboard.sessions.review.outcome import KIND, reconcile, signoff_of
 from blackboard.sessions.review.plan import Earlier, NewReview, Plan, panel_of
 from blackboard.sessions.review.reviews import (
     ANSWERS,
@@ -63,6 +63,14 @@ async def recall(view: View, review: Review) -> Earlier:
 
 def changes_nothing(plan: Plan, review: Review) -> bool:
     return plan.version == review.version and plan.asked == review.asked
+
+
+async def check_rulings_stand(view: View, review: Review, new: NewReview, plan: Plan) -> None:
+    """An agent may bring a new version, but may not ask again until a person's word is gone."""
+    signoff, questions = await signoff_of(view, review), (await progress_of(view, review)).questions
+    signed = signoff is not None and signoff.ruling is not None and plan.version == review.version
+    if signed or (new.fresh and any(question.ruling for question in questions.values())):
+        raise Problem(403, "person_only", "That would set aside a person's ruling. Ask your person to do it.")
 
 
 async def begin_pass(
