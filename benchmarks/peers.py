@@ -38,10 +38,10 @@ class Peer:
 
     def cpu_seconds(self) -> float:
         times = self.process.cpu_times()
-        return times.user + times.system
+        return float(times.user + times.system)
 
     def memory(self) -> int:
-        return self.process.memory_info().rss
+        return int(self.process.memory_info().rss)
 
 
 def free_port() -> int:
