@@ -137,6 +137,7 @@ async def main() -> None:
                     await playwright.chromium.launch(executable_path=program("chromium"))
                 ).new_page()
                 print("| What | Median, ms | Worst, ms | Target |\n|---|--:|--:|---|")
+                await page.goto(f"{server.url}/healthz")  # So that the browser's own start is not counted.
                 await page.goto((await _post(admin, "/v1/logins", {}))["url"])
                 _line("The first page after a start", [await page.evaluate(_USABLE)], PAGE_TARGET_MS)
                 for name, address in pages.items():

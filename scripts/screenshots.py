@@ -1,15 +1,17 @@
 """Draw docs/console.png from the example team's inbox, or with a folder, every page at both widths.
 
-python scripts/screenshots.py [FOLDER [PAGE...]]. It needs Playwright, and Chromium on PATH.
+python scripts/screenshots.py [FOLDER [PAGE...]]. It needs Playwright, Pillow, and Chromium on PATH.
 """
 
 import asyncio
+import io
 import shutil
 import sys
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
+from PIL import Image
 from playwright.async_api import Browser, Page, async_playwright
 
 from blackboard.cli.demo.team import SPACE, example_board
@@ -80,7 +82,10 @@ async def main(arguments: list[str]) -> None:
             inbox = (await addresses(admin, review=False))["inbox"]
             page = await signed_in(browser, admin, "desktop")
             await page.goto(f"{node.url}/console/{inbox}")
-            await page.screenshot(path=ROOT / "docs/console.png")
+            picture = Image.open(io.BytesIO(await page.screenshot()))
+            picture.quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=2).save(
+                ROOT / "docs/console.png", optimize=True
+            )
 
 
 if __name__ == "__main__":

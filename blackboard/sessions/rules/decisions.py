@@ -12,6 +12,8 @@ from blackboard.arbiter.past import Past
 from blackboard.board import SYSTEM, Board, Event
 from blackboard.sessions.panels.questions import QUESTIONS
 from blackboard.sessions.rules.rulebook import learnt_key, read_learnt, resolved_rules
+from blackboard.store import KeyRange
+from blackboard.store.audit import Selection, select
 
 _PAGE = 1000
 
@@ -70,14 +72,20 @@ class Decisions:
         if space is not None and not after:
             created = await self._board.version(SYSTEM, space_key(space), 1)
             after = created.revision if created else 0
-        while after < head:
-            events, after = await self._events(space, after)
-            yield [past for event in events if (past := await self.read(event))], after
+        async for events, reached in self._events(space, after, head):
+            yield [past for event in events if (past := await self.read(event))], reached
 
-    async def _events(self, space: str | None, after: int) -> tuple[Sequence[Event], int]:
+    async def _events(
+        self, space: str | None, after: int, head: int
+    ) -> AsyncIterator[tuple[Sequence[Event], int]]:
         board = self._board
-        if space is not None:
-            return await board.changes(space, QUESTIONS, after, _PAGE, self._visible)
-        page, _ = await board.store.log(after, 4 * _PAGE, board.settings.page_bytes)
-        events = [e for e in page if e.version and e.key.startswith(QUESTIONS) and self._visible(e)]
-        return events, page[-1].revision
+        if space is None:
+            # The database picks them out, off the event loop: most of a long log is about something else.
+            questions = Selection(keys=KeyRange.under(QUESTIONS))
+            async for page in select(board.store, questions, after, head, board.settings.page_bytes):
+                yield [event for event in page if event.version and self._visible(event)], page[-1].revision
+            yield [], head
+            return
+        while after < head:
+            events, after = await board.changes(space, QUESTIONS, after, _PAGE, self._visible)
+            yield events, after
