@@ -166,11 +166,14 @@ class Team:
     async def work(self, agent: str) -> None:
         """Take steps for as long as the server runs, slowly enough to be watched."""
         while True:
-            if taken := await self.call(agent, "POST steps/take", {"wait": 20}):
-                await asyncio.sleep(self.script["pauses"].get(taken["step"], 0))
-                result = self.script["results"].get(taken["step"], "An example agent did nothing here.")
-                try:
+            try:
+                if taken := await self.call(agent, "POST steps/take", {"wait": 20}):
+                    await asyncio.sleep(self.script["pauses"].get(taken["step"], 0))
+                    result = self.script["results"].get(taken["step"], "An example agent did nothing here.")
                     await self.call(agent, f"POST /v1/leases/{taken['lease']}/ack", {"result": result})
-                except Problem as problem:
-                    if problem.status != 409:  # The visitor may have cancelled the task.
-                        raise
+            except Problem as problem:
+                # The visitor may have cancelled the task, or revoked the agent's token.
+                if problem.status == 401:
+                    return
+                if problem.status != 409:
+                    raise
