@@ -21,7 +21,7 @@ def _about(description: str) -> Meta:
 class Settings(Struct, frozen=True, kw_only=True):
     """Each is set by ``serve --set NAME=VALUE`` or by the variable ``BLACKBOARD_NAME``."""
 
-    max_value_bytes: Annotated[int, _about("Largest value.")] = MIB
+    max_value_bytes: Annotated[int, _about("Largest value."), Meta(le=64 * MIB)] = MIB
     max_key_bytes: Annotated[int, _about("Longest key, in UTF-8."), Meta(le=2 * KIB)] = KIB
     max_nesting: Annotated[int, _about("Deepest nesting of arrays and objects in a value.")] = 64
     max_writes: Annotated[int, _about("Most writes, checks or keys read in one call.")] = 1000

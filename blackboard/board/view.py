@@ -1,7 +1,8 @@
 """Reading the board, the same way inside and outside a transaction. No rights are checked here."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from typing import TypeVar
 
 import msgspec
@@ -11,11 +12,19 @@ from blackboard.store import Address, Event, KeyRange, Page, Row
 
 T = TypeVar("T")
 
-_STRIDE = 500
+_STRIDE = 250
 
 
 def value_of(event: Event, shape: type[T]) -> T:
     return msgspec.json.decode(event.value or b"null", type=shape)
+
+
+async def in_turns(items: Iterable[T], stride: int = _STRIDE) -> AsyncIterator[T]:
+    """Let other requests go on during a long loop. SQLite's reads never wait, and so give them no turn."""
+    for position, item in enumerate(items, 1):
+        yield item
+        if position % stride == 0:
+            await asyncio.sleep(0)
 
 
 class View(ABC):
@@ -65,6 +74,8 @@ class View(ABC):
             for event in events:
                 after = event.key
                 yield event
+            if more:
+                await asyncio.sleep(0)
 
     async def rows(self, prefix: str, after: str | None = None, stride: int = _STRIDE) -> AsyncIterator[Row]:
         """Every row under a prefix, in key order, fetched ``stride`` at a time."""

@@ -16,9 +16,9 @@ from blackboard.cli.database import database_option
 from blackboard.cli.options import data_option, say
 from blackboard.errors import Problem
 from blackboard.logs import start_logging
+from blackboard.resources import raise_file_limit
 from blackboard.server.node import Node, Options
 from blackboard.server.running import running
-from blackboard.server.traffic import raise_file_limit
 from blackboard.settings import read_settings
 
 if sys.platform == "win32":
@@ -119,4 +119,6 @@ def serve_command(
         settings=read_settings(dict(setting.partition("=")[::2] for setting in settings)),
     )
     raise_file_limit()
+    # A write lets go of the interpreter many times, and beside a busy thread waits this long at each.
+    sys.setswitchinterval(0.0005)
     run(_serve(options))

@@ -35,7 +35,7 @@ def read_plan(path: Path) -> Json:
         raise Problem(404, "bad_plan", f"Cannot read the plan {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise Problem(422, "bad_plan", f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise Problem(422, "bad_plan", f"{path} is not valid JSON: {error}.") from error
     except Problem as problem:
         detail = problem.detail.replace("rule file", "plan").replace(

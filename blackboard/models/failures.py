@@ -25,7 +25,8 @@ class ModelError(Problem):
     """No usable answer came. ``code`` is a :data:`Failure`, and the text never holds a key."""
 
     def __init__(self, code: Failure, detail: str, *, retry_after: float | None = None) -> None:
-        super().__init__(502, code, detail)
+        # A wrong name is the caller's to mend, and a client would take a 502 as a reason to try again.
+        super().__init__(422 if code == "model_unknown" else 502, code, detail)
         self.failure = code
         self.retry_after = retry_after
 

@@ -85,7 +85,7 @@ def check_calls(calls: Sequence[ToolCall], tools: Sequence[Tool]) -> None:
         if not isinstance(call.arguments, dict):
             raise InvalidReply(f"the arguments for {call.name} are not a JSON object")
         try:
-            jsonschema_rs.validate(offered[call.name].parameters, call.arguments)
+            jsonschema_rs.validator_for(offered[call.name].parameters, offline=True).validate(call.arguments)
         except jsonschema_rs.ValidationError as error:
             raise InvalidReply(f"wrong arguments for {call.name}: {error.message}") from None
 

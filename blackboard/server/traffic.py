@@ -1,16 +1,17 @@
 """Sharing out connections and memory, so that a caller who floods or stalls hurts only itself."""
 
 import asyncio
-import sys
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
 from itertools import islice
 from typing import Literal, NamedTuple
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from blackboard.board.board import too_many_at_once
 from blackboard.errors import Problem
+from blackboard.resources import file_limit
 from blackboard.settings import KIB, Settings
 
 LARGE_BYTES = 16 * KIB
@@ -20,30 +21,6 @@ _OWN_FILES = 200
 """Descriptors kept for the database, stored files and workers."""
 _SLOWEST_BYTES_A_SECOND = KIB
 _LOOKS_TO_A_TIMEOUT = 4
-
-
-def raise_file_limit() -> None:
-    """Each parked long-poll is an open file, and many systems start a process with room for 256 or 1024."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        # macOS calls its limit infinite, and then refuses what is above a limit of its kernel.
-        for wanted in (hard, 61_440, 10_240):
-            with suppress(ValueError, OSError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (max(wanted, soft), hard))
-                return
-
-
-def _room_for_connections(settings: Settings) -> int:
-    if sys.platform == "win32":
-        return settings.max_connections
-    import resource
-
-    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    if files == resource.RLIM_INFINITY:
-        return settings.max_connections
-    return min(settings.max_connections, max(files - _OWN_FILES, files // 2))
 
 
 class Limit(NamedTuple):
@@ -79,7 +56,8 @@ class _Allowance:
 class Traffic:
     def __init__(self, settings: Settings) -> None:
         self._timeout = settings.client_timeout
-        self._most_connections = _room_for_connections(settings)
+        files = file_limit()
+        self._most_connections = min(settings.max_connections, max(files - _OWN_FILES, files // 2))
         # Some connections are never calls, so that a newcomer can always be let in and answered.
         self._calls = _Allowance(self._most_connections * 15 // 16, "calls in progress (max_connections)")
         self._bytes = _Allowance(settings.max_buffered_bytes, "large calls in progress (max_buffered_bytes)")
@@ -188,6 +166,15 @@ def _check_uncompressed(request: web.BaseRequest) -> None:
         raise Problem(415, "compressed_body", "Send the body uncompressed.")
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """Anyone can send malformed HTTP without end, and aiohttp's record of it may quote a token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+log = logging.getLogger(__name__)
+log.addFilter(_is_our_fault)
+
+
 class Server(web.Server):
     """aiohttp's server, which tells ``Traffic`` of its connections."""
 
@@ -200,6 +187,7 @@ class Server(web.Server):
         super().__init__(
             handler,
             handler_cancellation=True,
+            logger=log,
             access_log=None,
             auto_decompress=False,
             # It also ends headers that trickle. A proxy's minute of keep-alive should end first.

@@ -11,7 +11,7 @@ from blackboard.store.records import Address, Event, KeyRange
 READ = "read"
 """The type of a record of versions read. Its key is what all their keys start with."""
 
-_STRIDE = 500
+_STRIDE = 250
 _WINDOW = 250_000
 """Revisions searched at a stretch, so that searches take turns."""
 

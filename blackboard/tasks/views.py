@@ -8,6 +8,7 @@ from msgspec import Raw, Struct, field
 from blackboard.access.registry import Listed, agents_in
 from blackboard.board import Reference, View
 from blackboard.board.shapes import null
+from blackboard.board.view import in_turns
 from blackboard.tasks.flow import progress_of
 from blackboard.tasks.plans import PLAN
 from blackboard.tasks.records import Step, Task, steps_of
@@ -101,7 +102,7 @@ async def view_of(view: View, task: Task) -> TaskView:
     agents = await agents_in(view, task.space) if waiting else []
     unable = {wanted: nobody_can(*wanted, agents) for wanted in waiting}
     progress, milestones, shown = Progress(), dict[str, Milestone](), []
-    for step in steps:
+    async for step in in_turns(steps):
         progress.counts[step.state] = progress.count(step.state) + 1
         if step.milestone:
             milestone = milestones.setdefault(step.milestone, Milestone(step.milestone, 0, 0))

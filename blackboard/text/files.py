@@ -1,18 +1,24 @@
-"""The text in a document's bytes. As a program it reads them on standard input, and answers in JSON."""
+"""The text in a document's bytes.
+
+A small .docx or PDF can take any amount of time and memory to unpack. So each is converted by this module run
+as a program, under a limit on both: it reads the bytes on standard input and writes the text.
+"""
 
 import io
 import logging
+import subprocess
 import sys
 import zipfile
 from pathlib import PurePath
 
-import msgspec
-
 from blackboard.errors import Problem
+from blackboard.resources import limit_memory
 from blackboard.text.document import Format
 
 LARGEST_FILE = 50 * 2**20
 CONVERTED = (".docx", ".pdf")
+CONVERSION_SECONDS = 60
+CONVERSION_BYTES = 2**30
 _FORMATS: dict[str, Format] = {".rst": "rst", ".rest": "rst", ".txt": "text", ".text": "text"}
 _KINDS = "Markdown, reStructuredText, plain text, .docx or PDF"
 
@@ -23,14 +29,25 @@ def text_in(path: PurePath, data: bytes) -> tuple[str, Format]:
         raise unreadable(path, f"is over the limit of {LARGEST_FILE >> 20} MiB")
     suffix = path.suffix.lower()
     if data and suffix in CONVERTED:
-        try:
-            text = _from_docx(data) if suffix == ".docx" else _from_pdf(data)
-        except Exception as error:  # Each library has dozens of ways to reject a damaged file.
-            raise unreadable(path, f"is damaged, locked, too large or not really a {suffix} file") from error
+        text = _converted(path, data)
         if not text.strip():
             raise unreadable(path, "holds no text. A scan needs text recognition first")
         return text, "markdown" if suffix == ".docx" else "text"
     return _from_text(path, data), _FORMATS.get(suffix, "markdown")
+
+
+def _converted(path: PurePath, data: bytes) -> str:
+    suffix = path.suffix.lower()
+    command = [sys.executable, "-P", "-m", "blackboard.text.files", suffix]
+    try:
+        done = subprocess.run(
+            command, input=data, capture_output=True, timeout=CONVERSION_SECONDS, check=True
+        )
+    except subprocess.TimeoutExpired:
+        raise unreadable(path, f"could not be read within {CONVERSION_SECONDS} s") from None
+    except subprocess.CalledProcessError:  # Each library has dozens of ways to reject a damaged file.
+        raise unreadable(path, f"is damaged, locked, too large or not really a {suffix} file") from None
+    return done.stdout.decode()
 
 
 def _from_text(path: PurePath, data: bytes) -> str:
@@ -49,7 +66,8 @@ def _from_docx(data: bytes) -> str:
     import mammoth
     from markdownify import markdownify
 
-    if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > 2 * LARGEST_FILE:
+    parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
+    if sum(part.file_size for part in parts if part.filename.endswith((".xml", ".rels"))) > LARGEST_FILE // 2:
         raise ValueError("It unpacks to too much.")
     html = mammoth.convert_to_html(io.BytesIO(data), convert_image=lambda image: []).value
     return str(markdownify(html, heading_style="atx", escape_underscores=False, table_infer_header=True))
@@ -66,9 +84,14 @@ def unreadable(path: PurePath, fault: str) -> Problem:
     return Problem(422, "unreadable_document", f"{path} {fault}.")
 
 
+def _main(suffix: str) -> None:
+    limit_memory(CONVERSION_BYTES)
+    data = sys.stdin.buffer.read()
+    text = _from_docx(data) if suffix == ".docx" else _from_pdf(data)
+    if len(text) > LARGEST_FILE:
+        sys.exit(1)
+    sys.stdout.buffer.write(text.encode(errors="replace"))
+
+
 if __name__ == "__main__":
-    try:
-        answer: tuple[str, Format | None] = text_in(PurePath(sys.argv[1]), sys.stdin.buffer.read())
-    except Problem as problem:
-        answer = problem.detail, None
-    sys.stdout.buffer.write(msgspec.json.encode(answer))
+    _main(sys.argv[1])

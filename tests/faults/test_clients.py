@@ -85,6 +85,15 @@ async def test_silence_and_trickles_are_ended(start, connect):
     assert [entry["key"] for entry in (await ana.get("S/entries"))["entries"]] == ["brief", "late"]
 
 
+async def test_malformed_http_is_refused_and_not_logged(server, connect, caplog):
+    for text in (
+        "GET / HTTP/1.1\r\nAuthorization: Bearer SECRET\0\r\n\r\n",
+        f"GET /{'x' * 9000} HTTP/1.1\r\n\r\n",
+    ):
+        assert await status_of((await connect(server, text))[0]) == 400
+    assert caplog.records == []
+
+
 async def test_answers_that_are_never_read_are_bounded_and_dropped(start, connect):
     server = await start(max_buffered_bytes=32 * MIB, client_timeout=3)
     team = await Team.gather(server.admin)

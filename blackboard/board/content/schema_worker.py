@@ -17,7 +17,9 @@ import jsonschema_rs
 import msgspec
 
 from blackboard.board.content.schemas import LENGTH_BYTES, Job, Violation
+from blackboard.resources import limit_memory
 
+_MOST_BYTES = 2**30
 _MOST_VIOLATIONS = 10
 _LONGEST_MESSAGE = 300
 
@@ -58,6 +60,7 @@ def _violations(job: Job) -> list[Violation]:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    limit_memory(_MOST_BYTES)
     sys.set_int_max_str_digits(0)
     jobs, answers = sys.stdin.buffer, sys.stdout.buffer
     while length := jobs.read(LENGTH_BYTES):

@@ -21,6 +21,8 @@ _LENGTH_BYTES = 4
 _STRIDE = 500
 _ROW_STRIDE = 100
 _PAGE_BYTES = 1024 * 1024
+_LARGEST_PART = 256 * 1024 * 1024
+"""Far above a page and one largest value. A small file can unpack to any size that it claims."""
 _GZIP = 31
 
 
@@ -61,7 +63,10 @@ async def parts_of(store: Store, open_objects: OpenObjects) -> Parts:
         after = None
         while rows := await snapshot.scan_rows(KeyRange.under("", after), _ROW_STRIDE):
             after = rows[-1].key
-            yield Rows([row for row in rows if row.key != MARKER])
+            rows = [row for row in rows if row.key != MARKER]
+            together = sum(len(row.value) for row in rows) <= _PAGE_BYTES
+            for some in [rows] if together else [[row] for row in rows]:
+                yield Rows(some)
         names = [name async for name, _ in stored_objects(snapshot)]
     for name in names:
         try:
@@ -96,7 +101,9 @@ async def unpacked(path: Path) -> Parts:
     with gzip.open(path) as file:
 
         def read_part() -> Part:
-            part: Part = _decode(file.read(int.from_bytes(file.read(_LENGTH_BYTES))))
+            if (length := int.from_bytes(file.read(_LENGTH_BYTES))) > _LARGEST_PART:
+                raise damaged("a part of it is larger than any that is written")
+            part: Part = _decode(file.read(length))
             # The checksum is compared only by reading past the end.
             if isinstance(part, End) and file.read(1):
                 raise damaged("there is more after its end")

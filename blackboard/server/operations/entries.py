@@ -1,5 +1,6 @@
 """Reading and writing entries."""
 
+import asyncio
 import re
 from typing import Annotated, Literal
 
@@ -29,6 +30,7 @@ from blackboard.store import KeyRange
 feature = Feature("Entries")
 
 IfMatch = Annotated[str, Meta(description='The version to replace, as "3", or * for whichever is there.')]
+_STRIDE = 1024
 _ETAG = re.compile(r'"([0-9]{1,15})"|([0-9]{1,15})')
 
 
@@ -139,11 +141,15 @@ async def list_entries(
     found: list[Event] = []
     size = 0
     while ranges and len(found) <= limit and size < board.settings.page_bytes:
-        events, more = await board.page(space, ranges[0], max(limit + 1 - len(found), 50), revision)
+        events, more = await board.page(
+            space, ranges[0], min(max(limit + 1 - len(found), 50), _STRIDE), revision
+        )
         readable = list(filter(call.caller.may_read, events))
         found += readable
         size += sum(len(event.value or b"") for event in readable)
         ranges[:1] = [KeyRange(events[-1].key + "\x01", ranges[0].end)] if more else []
+        if more and len(found) <= limit:
+            await asyncio.sleep(0)
     next = found[:limit][-1].key if len(found) > limit or ranges else None
     return Entries(await call.show(found[:limit]), next, await cursor_at(board, revision))
 

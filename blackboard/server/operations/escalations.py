@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from blackboard.access.spaces import Space
 from blackboard.arbiter import Answer
 from blackboard.board import SYSTEM, Event, Transaction
-from blackboard.board.view import value_of
+from blackboard.board.view import in_turns, value_of
 from blackboard.board.watches import EVERY_SPACE
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature, Who
@@ -39,7 +39,7 @@ async def list_escalations(call: Call, wait: Wait = 0, limit: Limit = 1000, brie
     waiting = await call.until(look, watch, wait) or []
     shown: list[EscalationView] = []
     room = call.node.settings.max_read_bytes
-    for each in waiting[:limit]:
+    async for each in in_turns(waiting[:limit], 20):
         if room > 0 and (whole := await escalations.find_open(call.board, each.id)):
             view = (
                 EscalationView(**asdict(whole))

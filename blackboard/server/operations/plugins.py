@@ -102,7 +102,7 @@ def check_settings(agent: Installed, given: dict[str, Any]) -> None:
         raise Problem(
             422, "bad_setting", f"{name} has no setting {min(unknown)}. It has: {', '.join(known)}."
         )
-    for error in jsonschema_rs.iter_errors(schema, given):
+    for error in jsonschema_rs.validator_for(schema, offline=True).iter_errors(given):
         raise Problem(422, "bad_setting", f"The setting {error.instance_path[0]} is wrong: {error.message}.")
 
 

@@ -15,7 +15,7 @@ from blackboard.sessions.rules.rulebook import learnt_key, read_learnt, resolved
 from blackboard.store import KeyRange
 from blackboard.store.audit import Selection, select
 
-_PAGE = 1000
+_PAGE = 200
 
 
 class _Ruling(Struct):
