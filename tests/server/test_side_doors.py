@@ -87,6 +87,12 @@ async def test_a_private_paragraph_is_refused_where_it_cannot_be_kept_back(team)
         (bot, f"/v1/leases/{(await take(bot))['lease']}/ack", {"result": text}),
     ]:
         assert (await api.call("POST", path, body)).refusal == (422, "private_value")
+    for file in (text, text.replace("\n", "\r\n"), "\ufeff.. context_policy: private\nOur floor is 40."):
+        assert (await team.ana.call("PUT", "S/files/plan.md", file.encode())).refusal == (
+            422,
+            "private_value",
+        )
+    await team.ana.put("S/files/plan.md", b"Write `context_policy: private` above it.")
     await team.ana.post("S/tuples", {"value": {"text": "Does `context_policy: private` work here?"}})
     await team.ana.put("S/schemas/offers/", {"properties": {"context_policy": {"type": "object"}}})
     deep = b'{"value": {"context_policy": "shared", "a": %s"context_policy"%s}}' % (b"[" * 500, b"]" * 500)

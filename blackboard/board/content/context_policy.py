@@ -5,7 +5,7 @@ author may read. So no list, watch, history, citation or prompt has to know abou
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
 from typing import Annotated, Any
 
 import msgspec
@@ -33,6 +33,8 @@ _MENTION_IN_JSON = re.compile(_NAME.encode(), re.IGNORECASE)
 # It opens a line, in whatever punctuation makes a comment there. In backticks it is only being talked about.
 _MARK = re.compile(rf"[^\w`]*{_NAME}[\s*]*[:=：]+(.*)", re.IGNORECASE | re.DOTALL)
 _INSIDE_A_LINE = re.compile(rf"(?<!`)(?:<!--|[\[({{])\s*{_NAME}\s*[:=：]", re.IGNORECASE)
+_MARK_IN_FILE = re.compile(rf"[\r\n][^\w`\r\n]{{0,40}}{_NAME}\W{{1,20}}private".encode(), re.IGNORECASE)
+_LONGEST_MARK = 100
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _HASHES = re.compile(r" {0,3}(#{1,6})\s")
 _UNDERLINE = re.compile(r"([=\-~^\"'*+#])\1{2,}\s*")
@@ -84,6 +86,25 @@ def _mentions_policy(json: bytes) -> bool:
     return (b"olicy" in json or b"OLICY" in json) and bool(_MENTION_IN_JSON.search(json))
 
 
+def _not_shareable() -> Problem:
+    return Problem(
+        422,
+        "private_value",
+        f"Others will read this, and a {FIELD} marks some of it private. Leave that out, "
+        "or write it as an entry and refer to that.",
+    )
+
+
+async def with_nothing_private(document: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    """Pass on a text file, which is stored as it is, unless it has a mark."""
+    seen = b"\n"
+    async for chunk in document:
+        seen = seen[-_LONGEST_MARK:] + chunk
+        if _mentions_policy(seen) and _MARK_IN_FILE.search(seen):
+            raise _not_shareable()
+        yield chunk
+
+
 def check_nothing_private(request: bytes, settings: Settings) -> None:
     """For a request whose text others will read, and which has no place to keep a part back."""
     if not _mentions_policy(request):
@@ -91,12 +112,7 @@ def check_nothing_private(request: bytes, settings: Settings) -> None:
     if nesting(request) > settings.max_nesting + _ENVELOPE_LEVELS:
         raise too_deep(settings)
     if shared_part(request) is not request:
-        raise Problem(
-            422,
-            "private_value",
-            f"Others will read this, and a {FIELD} marks some of it private. Leave that out, "
-            "or write it as an entry and refer to that.",
-        )
+        raise _not_shareable()
 
 
 def shared_part(value: bytes) -> bytes:

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from blackboard.board import Transaction
 from blackboard.board.content import files
+from blackboard.board.content.context_policy import with_nothing_private
 from blackboard.board.content.entries import check_covered, check_guard, check_writable, write_entry
 from blackboard.board.content.files import MARKER, OBJECTS, Description, Measured, Stored
 from blackboard.board.shapes import Version, details_of
@@ -111,7 +112,8 @@ async def put_file(call: Call, space: str, key: str, if_match: IfMatch | None = 
         tx.set_row(OBJECTS + name, Stored(event.revision, digest))
         return StoredFile(key, event.version, event.revision, body.size, digest)
 
-    body = Measured(_body(call))
+    is_text = media_type.startswith("text/") or key.lower().endswith((".md", ".rst", ".txt"))
+    body = Measured(with_nothing_private(_body(call)) if is_text else _body(call))
     await call.board.write(call.origin, begin)
     try:
         # When the sender leaves, the body fails, and the upload tidies itself away.
