@@ -106,11 +106,6 @@ async def installed_for(view: View, space: str) -> list[Manifest]:
     return [agent.in_effect() for name, agent in agents.items() if name in held and agent.works_in(space)]
 
 
-async def panel_for(view: View, space: str, domain: str | None) -> list[str]:
-    """The installed agents that sit on a domain's panels in a space."""
-    return [agent.name for agent in await installed_for(view, space) if agent.joins(domain)]
-
-
 async def summon(tx: Transaction, agent: str, person: str, space: str) -> None:
     """Say that an agent has work from a person. If it is installed, it gets a token for just that."""
     name = await find_agent(tx, agent)

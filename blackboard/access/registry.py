@@ -14,6 +14,7 @@ from blackboard.board import Caller, Row, Transaction, View
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
+from blackboard.risks import Risk
 
 REGISTRY = "_registry/"
 
@@ -21,7 +22,6 @@ SEEN_EVERY_SECONDS = 20
 """How often an agent that keeps asking for work is recorded as seen."""
 _ONLINE_SECONDS = 75
 
-Risk = Literal["commitment", "spending", "release"]
 Capabilities = Annotated[dict[Name, Annotated[float, Meta(ge=0, le=1)]], Meta(max_length=100)]
 Status = Literal["available", "busy", "away"]
 

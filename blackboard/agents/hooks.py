@@ -15,6 +15,7 @@ from blackboard.access.hosting import Manifest
 from blackboard.agents.agent import Agent
 from blackboard.agents.tools import tools_of
 from blackboard.errors import Problem
+from blackboard.prose import one_line
 
 GROUP = "blackboard"
 """The group of entry points."""
@@ -36,7 +37,7 @@ def describe(error: BaseException) -> str:
     """One line for a person: what went wrong, and where in the plugin."""
     if isinstance(error, Problem):
         return error.detail
-    text = " ".join(str(error).split())[:500].encode(errors="replace").decode()
+    text = one_line(error)[:500].encode(errors="replace").decode()
     if isinstance(error, BadAgent):
         return text
     place = "" if isinstance(error, SyntaxError) else where(traceback.extract_tb(error.__traceback__))

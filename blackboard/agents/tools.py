@@ -4,16 +4,16 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from typing import Any, Literal, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 from msgspec import Struct
 
 from blackboard.agents.job import Job
 from blackboard.client import Problem, decode, encode
+from blackboard.risks import RISKS, Risk
 
 Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
-Risk = Literal["commitment", "spending", "release"]
 
 
 class Paused(BaseException):
@@ -25,7 +25,7 @@ class Tool:
         parameters = list(inspect.signature(method).parameters)
         if not inspect.iscoroutinefunction(method) or len(parameters) < 2:
             raise TypeError(f"The tool {method.__name__} must be written `async def NAME(self, job, ...)`.")
-        if risk not in (None, "commitment", "spending", "release"):
+        if risk not in (None, *RISKS):
             raise ValueError(f"The risk of {method.__name__} must be commitment, spending or release.")
         self.name = method.__name__
         self.description = inspect.getdoc(method) or ""

@@ -15,6 +15,7 @@ from blackboard.arbiter.rules import Rules
 from blackboard.arbiter.section import Name, Section, Share, Weight
 from blackboard.arbiter.validation import convert
 from blackboard.errors import Problem
+from blackboard.risks import Risk
 
 
 class WrittenVote(Section, frozen=True, kw_only=True):
@@ -41,7 +42,7 @@ class WrittenCase(Section, frozen=True, kw_only=True):
     options: tuple[str, ...] = ()
     range: tuple[float, float] | None = None
     domain: Name | None = None
-    risk: Literal["commitment", "spending", "release"] | None = None
+    risk: Risk | None = None
     expect: Expectation
 
     def __post_init__(self) -> None:

@@ -3,12 +3,13 @@
 from typing import Literal
 
 from blackboard.arbiter.section import Name, Seconds, Section, Share
+from blackboard.risks import Risk
 
 
 class CapabilityRule(Section, frozen=True, kw_only=True):
     """Binds every step that needs one capability, whatever its plan says."""
 
-    risk: Literal["commitment", "spending", "release"] | None = None
+    risk: Risk | None = None
     domain: Name | None = None
     checkpoint: bool = False
     fallback: Name | None = None

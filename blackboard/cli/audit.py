@@ -22,6 +22,7 @@ from blackboard.cli.progress import working
 from blackboard.cli.reaching import Opened, Target, download, with_target
 from blackboard.client import AsyncClient, encode
 from blackboard.errors import Problem
+from blackboard.prose import one_line, shortened
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _PREVIEW_CHARS = 80
@@ -58,10 +59,10 @@ def _described(record: Record) -> str:
     who += f" ({record.model})" if record.model else ""
     what = f"{record.space}:{record.key}" + (f" v{record.version}" if record.version else "")
     value = "(withheld)" if record.withheld else "" if record.deleted else bytes(record.value).decode()
-    value = value if len(value) <= _PREVIEW_CHARS else value[: _PREVIEW_CHARS - 1] + "…"
+    value = shortened(value, _PREVIEW_CHARS)
     kind = f"refused {record.action}" if record.type == "refused" else record.type
     cells = record.revision, f"{record.time:%Y-%m-%dT%H:%M:%SZ}", record.trace_id, who, kind, what, value
-    return "  ".join(" ".join(str(cell).split()) for cell in cells).rstrip()
+    return "  ".join(map(one_line, cells)).rstrip()
 
 
 @click.command("audit")

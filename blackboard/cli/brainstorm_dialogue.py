@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 
-from blackboard.cli.inbox_text import Json, one_line, wrapped
+from blackboard.cli.inbox_text import Json, wrapped
 from blackboard.cli.options import say
 from blackboard.cli.prompts import read_line
 from blackboard.client import AsyncClient, Problem
+from blackboard.prose import one_line
 
 _SCORES = ("1", "2", "3", "4", "5")
 

@@ -10,7 +10,7 @@ import click
 
 from blackboard.cli.options import format_option, print_json, print_table, say, with_server
 from blackboard.client import AsyncClient
-from blackboard.sessions.records.pages import counted, duration
+from blackboard.prose import counted, duration
 
 no_browser_option = click.option("--no-browser", is_flag=True, help="Only print the link.")
 

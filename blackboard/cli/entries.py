@@ -12,6 +12,7 @@ from msgspec import Raw
 
 from blackboard.cli.options import format_option, in_served_space, in_space, print_json, print_table, say
 from blackboard.client import AsyncClient, Entry, Held, Problem, decode
+from blackboard.prose import shortened
 
 _PREVIEW_CHARS = 60
 
@@ -33,7 +34,7 @@ def _text(text: str) -> str:
         raise Problem(400, "bad_text", "The text is not UTF-8. Convert it, or store it as a file.") from error
 
 
-def _one_line(json: Raw) -> str:
+def _compact(json: Raw) -> str:
     return msgspec.json.format(bytes(json), indent=0).decode()
 
 
@@ -128,8 +129,7 @@ async def delete_command(
 
 
 def _preview(entry: Entry) -> str:
-    text = _one_line(entry.json)
-    return text if len(text) <= _PREVIEW_CHARS else text[: _PREVIEW_CHARS - 1] + "…"
+    return shortened(_compact(entry.json), _PREVIEW_CHARS)
 
 
 @click.command("list")
@@ -162,7 +162,7 @@ async def watch_command(
             print_json(event, indent=0)
         else:
             key = " ".join(event.key.splitlines())
-            value = _one_line(event.json)
+            value = _compact(event.json)
             say(f"{event.revision}  {event.type}  {key}  v{event.version}  {event.actor}  {value}")
         if (printed := printed + 1) == count:
             return

@@ -5,10 +5,11 @@ from itertools import groupby
 
 import click
 
-from blackboard.cli.inbox_text import Json, escalation_text, heading, one_line, shown
+from blackboard.cli.inbox_text import Json, escalation_text, heading, shown
 from blackboard.cli.options import format_option, print_json, say, with_client
 from blackboard.cli.prompts import read_line
 from blackboard.client import AsyncClient, Problem, segment
+from blackboard.prose import one_line
 from blackboard.typed_answers import as_answer, menu
 
 

@@ -7,16 +7,11 @@ from typing import Any
 import msgspec
 
 from blackboard.client import encode
+from blackboard.prose import one_line
 
 Json = dict[str, Any]
 
 _WIDTH = 100
-
-
-def one_line(text: object, most: int | None = None) -> str:
-    """Others' text cannot start a line of its own, and so cannot pass for ours."""
-    line = " ".join(str(text).split())
-    return line if most is None or len(line) <= most else line[: most - 1] + "…"
 
 
 def wrapped(text: str, indent: int = 0) -> str:

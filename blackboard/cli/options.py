@@ -19,6 +19,7 @@ from blackboard.cli.terminal import printable
 from blackboard.client import DEFAULT_URL, AsyncClient, encode
 from blackboard.client.transport import checked_url
 from blackboard.errors import Problem
+from blackboard.prose import one_line
 
 
 def _folder(context: click.Context, option: click.Parameter, path: Path) -> Path:
@@ -201,7 +202,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, emp
     """Aligned columns, a row to a line, with nothing cut."""
     from rich.cells import cell_len
 
-    cells = [[printable(" ".join(str("" if cell is None else cell).split())) for cell in row] for row in rows]
+    cells = [[printable(one_line("" if cell is None else cell)) for cell in row] for row in rows]
     if not cells:
         say(empty, err=True)
         return

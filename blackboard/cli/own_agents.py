@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from blackboard.cli.inbox_text import one_line
 from blackboard.cli.options import format_option, print_json, print_table, say, with_client
 from blackboard.cli.tokens import binding, rights_options
 from blackboard.client import AsyncClient, segment
+from blackboard.prose import one_line
 
 _GENERAL = {"general": 0.5}
 """What an agent that is given no capability takes, so that it can carry out its own plans."""

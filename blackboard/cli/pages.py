@@ -10,16 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from blackboard.cli.terminal import printable
-from blackboard.sessions.records.pages import (
-    Block,
-    Heading,
-    Items,
-    Paragraph,
-    Quotes,
-    as_html,
-    as_markdown,
-    one_line,
-)
+from blackboard.prose import one_line
+from blackboard.sessions.records.pages import Block, Heading, Items, Paragraph, Quotes, as_html, as_markdown
 
 _STYLES = {"plain": "", "good": "green", "bad": "red", "waiting": "yellow", "quiet": "dim"}
 _WIDEST, _WIDEST_LABEL = 110, 24

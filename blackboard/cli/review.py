@@ -33,7 +33,7 @@ from blackboard.cli.review_dialogue import ask_person, follow
 from blackboard.cli.terminal import printable
 from blackboard.client import AsyncClient
 from blackboard.errors import Problem
-from blackboard.sessions.records.pages import counted
+from blackboard.prose import counted
 from blackboard.sessions.review.page import headline, page
 from blackboard.sessions.review.report import Report
 from blackboard.sessions.review.reviews import ReviewId, id_for

@@ -5,7 +5,6 @@ import logging
 import re
 import secrets
 import shutil
-import signal
 import socket
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
@@ -26,6 +25,7 @@ from blackboard.agents.personal import (
 )
 from blackboard.agents.runner import Observer, Runner
 from blackboard.cli.options import read_assignments, say, set_option, with_server
+from blackboard.cli.signals import when_told_to_stop
 from blackboard.cli.tokens import capability_option, read_capabilities
 from blackboard.client import AsyncClient, Problem
 from blackboard.settings import read_settings
@@ -34,9 +34,8 @@ from blackboard.settings import read_settings
 async def _until_stopped(work: Coroutine[Any, Any, None]) -> None:
     """Ctrl-C and SIGTERM end it cleanly."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
-    task, loop = asyncio.create_task(work), asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
+    task = asyncio.create_task(work)
+    when_told_to_stop(task.cancel)
     await asyncio.wait([task])
     if not task.cancelled():
         task.result()

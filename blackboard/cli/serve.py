@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from blackboard.access.admin import TOKEN_FILE
 from blackboard.arbiter import read_layer
 from blackboard.cli.database import database_option
 from blackboard.cli.options import data_option, say
+from blackboard.cli.signals import when_told_to_stop
 from blackboard.errors import Problem
 from blackboard.logs import start_logging
 from blackboard.resources import raise_file_limit
@@ -53,9 +53,8 @@ async def _serve_until(stop: asyncio.Event, options: Options) -> None:
 
 
 async def _serve(options: Options) -> None:
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    stop = asyncio.Event()
+    when_told_to_stop(stop.set)
     await _serve_until(stop, options)
     # Starting afresh is the one sure way to drop all that every feature remembers of the lost history.
     while not stop.is_set():

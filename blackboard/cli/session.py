@@ -6,10 +6,12 @@ from typing import Any
 import click
 
 from blackboard.cli.brainstorm_dialogue import ranking_lines
-from blackboard.cli.inbox_text import Json, mediation_lines, one_line, opinion_lines, shown, wrapped
+from blackboard.cli.inbox_text import Json, mediation_lines, opinion_lines, shown, wrapped
 from blackboard.cli.invitations import print_invitations
 from blackboard.cli.options import format_option, in_served_space, in_space, print_json, print_table, say
 from blackboard.client import AsyncClient, Problem
+from blackboard.prose import one_line
+from blackboard.risks import RISKS
 from blackboard.typed_answers import as_answer, menu
 
 reason_option = click.option("--reason", default="", help="Why, for the record.")
@@ -154,7 +156,7 @@ async def join(client: AsyncClient, id: str, agents: tuple[str, ...], in_person:
 @click.option("--domain", help="Its domain in the rule file, whose owner rules on it.")
 @click.option(
     "--risk",
-    type=click.Choice(["commitment", "spending", "release"]),
+    type=click.Choice(RISKS),
     help="A person rules on it, whatever the votes.",
 )
 @click.option("--deadline", type=float, metavar="SECONDS", help="Of its first round.")

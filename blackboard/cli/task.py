@@ -7,9 +7,9 @@ from typing import Any
 import click
 import msgspec
 
-from blackboard.cli.inbox_text import one_line
 from blackboard.cli.options import format_option, in_space, print_json, print_table, say
 from blackboard.client import AsyncClient, Entry, Problem, decode, encode
+from blackboard.prose import one_line
 
 Json = dict[str, Any]
 

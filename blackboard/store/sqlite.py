@@ -14,64 +14,24 @@ import filelock
 from msgspec.structs import astuple
 
 from blackboard.errors import Problem
-from blackboard.store import landmarks
 from blackboard.store.base import (
     EVENT_COLUMNS,
-    FORMAT_VERSION,
     Lock,
     Parameters,
     Queries,
     Record,
     Store,
     StoreUnavailable,
-    check_format,
     not_scrubbed,
     outcome_unknown,
 )
 from blackboard.store.intact import Mark, check_pages, damaged
 from blackboard.store.records import Address, Event, KeyRange, Page, Row
+from blackboard.store.sqlite_schema import migrate
 
 T = TypeVar("T")
 
 DATABASE_FILE = "board.sqlite"
-
-# The value comes last in an event, so that reading the other columns never walks a large value's pages.
-# Each change is found by its key in just one table: `entries` while it is current, and `past` once it is
-# replaced or if it is a deletion. A commit writes out every page that it touched, and this way a new key
-# touches one page at random, where an index of all versions beside `entries` would make it two.
-SCHEMA = f"""
-CREATE TABLE events (
-    revision INTEGER PRIMARY KEY, space TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL,
-    type TEXT NOT NULL, actor TEXT NOT NULL, principal TEXT NOT NULL, model TEXT, action TEXT NOT NULL,
-    trace_id TEXT NOT NULL, time REAL NOT NULL, audience TEXT, details BLOB,
-    salt BLOB NOT NULL, digest BLOB NOT NULL, hash BLOB NOT NULL, value BLOB
-);
-CREATE INDEX events_by_trace ON events (trace_id);
-{landmarks.INDEX}
-
-CREATE TABLE entries (
-    space TEXT NOT NULL, key TEXT NOT NULL, revision INTEGER NOT NULL, PRIMARY KEY (space, key)
-) WITHOUT ROWID;
-CREATE TABLE past (
-    space TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL, revision INTEGER NOT NULL,
-    PRIMARY KEY (space, key, version)
-) WITHOUT ROWID;
-CREATE TRIGGER entry_created AFTER INSERT ON events WHEN new.version = 1 BEGIN
-    INSERT INTO entries VALUES (new.space, new.key, new.revision);
-END;
-CREATE TRIGGER entry_changed AFTER INSERT ON events WHEN new.version > 1 BEGIN
-    INSERT INTO past
-        SELECT space, key, new.version - 1, revision FROM entries WHERE space = new.space AND key = new.key;
-    INSERT INTO past SELECT new.space, new.key, new.version, new.revision WHERE new.value IS NULL;
-    DELETE FROM entries WHERE new.value IS NULL AND space = new.space AND key = new.key;
-    INSERT INTO entries SELECT new.space, new.key, new.revision WHERE new.value IS NOT NULL
-        ON CONFLICT DO UPDATE SET revision = new.revision;
-END;
-
-CREATE TABLE side_rows (key TEXT PRIMARY KEY, expires REAL, due REAL, value BLOB NOT NULL) WITHOUT ROWID;
-CREATE INDEX side_rows_by_expiry ON side_rows (expires) WHERE expires IS NOT NULL;
-CREATE INDEX side_rows_by_due ON side_rows (due) WHERE due IS NOT NULL;
-"""
 
 _LATEST = f"""SELECT {EVENT_COLUMNS} FROM events e WHERE revision = coalesce(
     (SELECT revision FROM entries WHERE space = ?1 AND key = ?2),
@@ -265,20 +225,12 @@ class SqliteStore(_Connected, Store):
         # A damaged board is left as it was found, for whoever tries to save it.
         writing.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
         check_pages(writing, self.path)
-        self._migrate(writing)
+        migrate(writing)
         mark.check(writing.execute("SELECT coalesce(max(revision), 0) FROM events").get)
         writing.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         self._writer = _Writer(writing, mark)
         self.connection = _connect(self.path)
         opened.callback(self.connection.close)
-
-    @staticmethod
-    def _migrate(connection: apsw.Connection) -> None:
-        with connection:
-            if connection.pragma("user_version") == 0:
-                connection.execute(SCHEMA)
-                connection.pragma("user_version", FORMAT_VERSION)
-        check_format(connection.pragma("user_version"))
 
     @asynccontextmanager
     async def lock(self) -> AsyncIterator[Lock]:

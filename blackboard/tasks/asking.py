@@ -5,8 +5,8 @@ from msgspec import Raw, Struct
 
 from blackboard.access.registry import declared_risk
 from blackboard.board import Reference
+from blackboard.risks import Risk
 from blackboard.sessions.escalations import Escalation, escalate
-from blackboard.sessions.panels.questions import Risk
 from blackboard.tasks.flow import Flow
 from blackboard.tasks.records import RiskyCall, Step, value_at
 

@@ -11,7 +11,8 @@ from blackboard.access.names import Name
 from blackboard.board.limits import check_value
 from blackboard.board.shapes import null
 from blackboard.errors import Problem
-from blackboard.sessions.panels.questions import NewQuestion, Option, Risk
+from blackboard.risks import Risk
+from blackboard.sessions.panels.questions import NewQuestion, Option
 from blackboard.sessions.panels.seating import Panel
 from blackboard.sessions.session import Deadline
 from blackboard.settings import Settings

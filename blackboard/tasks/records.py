@@ -12,7 +12,7 @@ from blackboard.board import Caller, Reference, View
 from blackboard.board.shapes import null
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.sessions.panels.questions import Risk
+from blackboard.risks import Risk
 from blackboard.sessions.panels.seating import seats_for
 from blackboard.tasks.plans import StepPlan
 from blackboard.tasks.states import PENDING, WAITING_DEPENDENCY, State

@@ -5,10 +5,8 @@ import signal
 
 import pytest
 from support.api import Team
-from support.plugins import SOUND, status
+from support.plugins import SOUND, panel_for, status
 from support.servers import eventually
-
-from blackboard.access.installed import panel_for
 
 
 def alive(pid):

@@ -4,11 +4,11 @@ import json
 import shutil
 
 from support.model_server import model_server
-from support.plugins import SOUND, status
+from support.plugins import SOUND, panel_for, status
 from support.servers import eventually
 
 from blackboard.access import tokens
-from blackboard.access.installed import OwnAgent, add_own_agent, panel_for, remove_own_agent
+from blackboard.access.installed import OwnAgent, add_own_agent, remove_own_agent
 from blackboard.board import Origin
 
 ECHO = """

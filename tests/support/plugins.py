@@ -5,6 +5,8 @@ import textwrap
 
 from support.servers import eventually
 
+from blackboard.access.installed import installed_for
+
 PRELUDE = "import asyncio, os, time\nfrom blackboard.agents import *\n"
 HOOK = """
 @hookimpl
@@ -47,3 +49,8 @@ async def status(admin, name, *states):
         return next((s for s in listed if (s["name"] or s["plugin"]) == name and s["state"] in states), None)
 
     return await eventually(look)
+
+
+async def panel_for(board, space, domain):
+    """The installed agents that sit on a domain's panels in a space."""
+    return [agent.name for agent in await installed_for(board, space) if agent.joins(domain)]

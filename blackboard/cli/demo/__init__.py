@@ -1,7 +1,6 @@
 """``blackboard demo``."""
 
 import asyncio
-import signal
 import tempfile
 from pathlib import Path
 
@@ -10,12 +9,12 @@ import click
 from blackboard.cli.console import launch, no_browser_option
 from blackboard.cli.demo.team import example_board
 from blackboard.cli.options import say
+from blackboard.cli.signals import when_told_to_stop
 
 
 async def _demo(data: Path, port: int, no_browser: bool) -> None:
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    stop = asyncio.Event()
+    when_told_to_stop(stop.set)
     async with example_board(data, port=port) as (node, admin):
         url = (await admin.request("POST", "/v1/logins"))["url"]
         say(f"Blackboard is serving on {node.url}")

@@ -9,10 +9,10 @@ import msgspec
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from blackboard.prose import counted, duration
 from blackboard.server.console import figures, values
 from blackboard.server.console.markup import markdown
 from blackboard.sessions.records import pages
-from blackboard.sessions.records.pages import counted, duration
 
 _TONES = {
     "good": "covered approved approve concluded completed decided available confirmed resolved",

@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from blackboard.access import registry
 from blackboard.access.names import Name
-from blackboard.access.registry import SEEN_EVERY_SECONDS, Listed, Profile, Risk
+from blackboard.access.registry import SEEN_EVERY_SECONDS, Listed, Profile
 from blackboard.board import Origin, Transaction
 from blackboard.board.limits import check_value
+from blackboard.risks import Risk
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node

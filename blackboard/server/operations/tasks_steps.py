@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Sequence
 from msgspec import Raw, Struct, field
 
 from blackboard.access.names import Name
-from blackboard.access.registry import SEEN_EVERY_SECONDS, Risk
+from blackboard.access.registry import SEEN_EVERY_SECONDS
 from blackboard.board import Transaction
 from blackboard.board.leases import Ending, Lease
 from blackboard.board.limits import check_value
 from blackboard.board.shapes import null
+from blackboard.risks import Risk
 from blackboard.server.call import Body, Call, Seconds, Wait
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node

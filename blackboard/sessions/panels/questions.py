@@ -15,6 +15,7 @@ from blackboard.board.limits import check_size, spend
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
+from blackboard.risks import Risk
 from blackboard.sessions.escalations import Ruling
 from blackboard.sessions.panels.seating import Panel, seats_for, with_seats
 from blackboard.sessions.session import Deadline, Id, Parent, Session, count_question, seat_among
@@ -23,7 +24,6 @@ from blackboard.sessions.work import work_row
 QUESTIONS = "_questions/"
 
 Option = Annotated[str, Meta(min_length=1, max_length=1000)]
-Risk = Literal["commitment", "spending", "release"]
 About = Annotated[list[Reference], Meta(max_length=50, description="What the panel should read.")]
 Context = Annotated[dict[str, Any], Meta(description="Anything else that the panel needs.")]
 QuestionState = Literal["open", "decided", "escalated", "closed"]

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from blackboard.prose import one_line
+
 Tone = Literal["plain", "good", "bad", "waiting", "quiet"]
 
 
@@ -58,30 +60,11 @@ def section(title: str, items: list[tuple[str, str]], tone: Tone = "plain") -> l
     return [Heading(title, tone=tone), Items(items)] if items else []
 
 
-def one_line(text: str) -> str:
-    return " ".join(text.split())
-
-
 def spoken(answer: str | float | None) -> str:
     """An answer as it reads in a sentence. A phrase that someone wrote as an option stays as it is."""
     if answer is None:
         return "abstained"
     return _SPOKEN.get(answer, answer) if isinstance(answer, str) else f"{answer:.10g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    """Roughly, in the largest unit that fits."""
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms"
-    if seconds < 60:
-        return f"{seconds:.2g} s"
-    if seconds < 90 * 60:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.0f} h" if seconds < 48 * 3600 else f"{seconds / 86_400:.0f} days"
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:

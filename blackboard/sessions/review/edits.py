@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from blackboard.prose import one_line
 from blackboard.text import Document, Passage, Topic, TopicFinder, language, sentences, terms
 
 Lines = list[tuple[int, int]]
@@ -22,7 +23,7 @@ class Change(NamedTuple):
 def _sentences(passage: Passage) -> Iterator[tuple[tuple[str, ...], str]]:
     """Rewrapping a paragraph changes nothing. Moving a sentence under another heading does."""
     for sentence in sentences(passage.text):
-        yield passage.headings[-1:], " ".join(sentence.split())
+        yield passage.headings[-1:], one_line(sentence)
 
 
 def _only_in(document: Document, other: Document) -> list[Change]:

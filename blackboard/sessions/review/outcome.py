@@ -4,8 +4,8 @@ from typing import Literal
 
 from blackboard.arbiter import Rules
 from blackboard.board import Origin, Transaction, View
+from blackboard.prose import counted, one_line
 from blackboard.sessions.escalations import ESCALATIONS, Escalation, escalate, withdraw
-from blackboard.sessions.records.pages import counted, one_line
 from blackboard.sessions.review.reviews import GAPS, Progress, Review, progress_of
 
 Outcome = Literal["reviewing", "waiting", "changes_requested", "approved"]

@@ -2,18 +2,8 @@
 
 from collections.abc import Iterator
 
-from blackboard.sessions.records.pages import (
-    Block,
-    Heading,
-    Items,
-    Paragraph,
-    Quotes,
-    Tone,
-    counted,
-    one_line,
-    section,
-    spoken,
-)
+from blackboard.prose import counted, one_line
+from blackboard.sessions.records.pages import Block, Heading, Items, Paragraph, Quotes, Tone, section, spoken
 from blackboard.sessions.review.report import Finding, PlacedConcern, Quote, Report, Voice
 from blackboard.sessions.review.reviews import ANSWERS
 
