@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Struct, field
 
 from blackboard.cli.options import with_server
-from blackboard.client import AsyncClient
+from blackboard.client import AsyncClient, Problem
 
 _REVISION = "io.modelcontextprotocol/protocolVersion"
 _PARSE_ERROR, _INTERNAL_ERROR = -32700, -32603
@@ -129,6 +129,9 @@ async def mcp_command(client: AsyncClient) -> None:
 
     `blackboard connect NAME` makes its token and prints the configuration for your client.
     """
+    if not click.get_current_context().params["token"]:
+        # Other commands fall back on the admin's token. A model must not get that by an oversight.
+        raise Problem(401, "no_token", "Set BLACKBOARD_TOKEN. `blackboard connect NAME` makes one.")
     headers = {
         "Authorization": f"Bearer {client.token}",
         "Content-Type": "application/json",

@@ -72,7 +72,9 @@ class Courier:
                         self._changed.clear()
                         errands = await plan()
                     on_duty = bool(errands) and await self._keep_duty()
-                except (Problem, TimeoutError):
+                except Exception as error:
+                    if not isinstance(error, Problem | TimeoutError):
+                        log.exception("Deliveries stopped, and will start again")
                     await self._assign({})
                     await asyncio.sleep(_TICK_SECONDS)
                     self._changed.set()

@@ -65,8 +65,8 @@ class Teller:
         await check_allowed(self._board, set_by, destination)
         return service
 
-    async def send(self, channel: Channel, title: str, body: str) -> str | None:
-        """Gives the reason if it failed."""
+    async def send(self, channel: Channel, title: str, parts: Sequence[str], total: int = 1) -> str | None:
+        """Tell of ``total`` things, of which the first are worded. Gives the reason if it failed."""
         try:
             url = await load_row(self._board, channel.secret_row, str) or ""
             service = await self.open(url, channel.set_by)
@@ -74,6 +74,7 @@ class Teller:
             return problem.detail
         from blackboard.connect.services import send
 
+        body = wording.digest(self._console, parts, total, service.body_maxlen - len(title) - 2)
         sent = await asyncio.get_running_loop().run_in_executor(self._threads, send, service, title, body)
         self.sent["delivered" if sent else "failed"] += 1
         return None if sent else f"{channel.service} could not be reached, or refused the message."
@@ -121,7 +122,7 @@ class Teller:
         addresses = list(dict.fromkeys(msgspec.json.decode(row.value, type=Address) for row in rows))
         health.error = None
         if items := await self._still_news(await caller_of(board, channel.person), addresses):
-            health.error = await self.send(channel, *await self._message(channel, items))
+            health.error = await self.send(channel, *await self._message(channel, items), len(items))
             if health.error:
                 health.failures += 1
                 return
@@ -159,7 +160,7 @@ class Teller:
             return True
         return await is_sensitive(board, await self._rulebook.in_force(board, None), item.space)
 
-    async def _message(self, channel: Channel, items: list[Escalation | Task]) -> tuple[str, str]:
+    async def _message(self, channel: Channel, items: list[Escalation | Task]) -> tuple[str, list[str]]:
         parts = []
         for item in items[:_MOST_WORDED]:
             withheld = await self._withheld(channel, item)
@@ -167,9 +168,7 @@ class Teller:
                 parts.append(wording.task_notice(self._console, item, withheld))
             else:
                 parts.append(wording.escalation_notice(self._console, item, withheld))
-        if len(items) > _MOST_WORDED:
-            parts.append(f"And {len(items) - _MOST_WORDED} more.\n{wording.inbox_link(self._console)}")
         tasks = sum(isinstance(item, Task) for item in items)
         counts = {"waiting for you": len(items) - tasks, "finished": tasks}
         title = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-        return f"Blackboard: {title}", "\n\n".join(parts)
+        return f"Blackboard: {title}", parts

@@ -1,5 +1,6 @@
 """Other people's words in a chat message, and the links beside them."""
 
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from blackboard.sessions.escalations import Escalation
@@ -29,6 +30,13 @@ def escalation_link(console: str, escalation: Escalation) -> str:
 
 def task_link(console: str, space: str, id: str) -> str:
     return f"{console}/console/tasks/{quote(space, safe='')}/{id}"
+
+
+def digest(console: str, parts: Sequence[str], total: int, room: int) -> str:
+    """As many of the parts as fit in ``room`` bytes, and at least one. A service may refuse more."""
+    rest = [f"And {total - len(parts)} more.\n{inbox_link(console)}"] if total > len(parts) else []
+    text = "\n\n".join([*parts, *rest])
+    return text if len(parts) == 1 or len(text.encode()) <= room else digest(console, parts[:-1], total, room)
 
 
 def escalation_notice(console: str, escalation: Escalation, withheld: bool) -> str:

@@ -86,4 +86,7 @@ async def test_schemathesis_finds_no_server_error(start, tmp_path, who, caplog):
             process.kill()
     assert process.returncode == 0, report + caplog.text
     await caller.get("/v1/me")
+    # A run in which everything is refused at the door would prove nothing.
+    succeeded = {name for name, status in server.node.observer.calls if status == 200}
+    assert len(succeeded.intersection(names)) > len(names) / 3, sorted(set(names) - succeeded)
     assert re.search(rf"Tested: {len(names)}\b", report), report

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import random
 import shutil
 import sys
 from contextlib import asynccontextmanager
@@ -85,7 +86,7 @@ async def finish_rounds(team, editor, session):
     async with over_http(editor) as client:
         while (await team.ana.get(f"S/sessions/{session}"))["state"] == "open":
             for question in (await call(client, "find_work", wait=0.05))["work"]:
-                await call(client, "give_opinion", what="stand", question=question["id"])
+                await call(client, "give_opinion", what="stand", question=question["id"], answer=None)
 
 
 @pytest.mark.parametrize(("transport", "mode"), [(over_http, "auto"), (over_stdio, "legacy")])
@@ -299,6 +300,40 @@ async def test_a_wait_ends_when_its_caller_leaves_or_its_token_is_revoked(server
         await server.parked(idle + 1)
         await team.ana.delete(f"/v1/tokens/{editor.token_id}")
         assert "blackboard connect" in (await waiting)["next"]
+
+
+async def test_the_command_never_falls_back_on_the_admins_token(server):
+    folder, token = server.options.data, server.admin.token
+    code, _, err = await command("mcp", "--data", folder, BLACKBOARD_ADMIN_TOKEN=token)
+    assert (code, "blackboard connect" in err) == (1, True)
+
+
+async def test_odd_arguments_get_a_refusal_and_never_a_failure(start):
+    team = await Team.gather((await start(mcp_wait=0.001)).admin)
+    editor, chance = await team.ana.add_agent("editor"), random.Random(1)
+    odd = [
+        '""',
+        '"nan"',
+        '"brief"',
+        '"a/\\u0000"',
+        "-1",
+        "1e999",
+        "9" * 40,
+        "true",
+        "null",
+        "{}",
+        "[" * 99 + "]" * 99,
+    ]
+    for tool in TOOLS:
+        for what, use in list(tool.uses.items()) * 8:
+            names = [
+                name
+                for name in (*use.names, "space", "trace_id")
+                if chance.random() < 0.7 - 0.6 * (name not in use.names)
+            ]
+            pairs = [f'"what":"{what}"', *(f'"{name}":{chance.choice(odd)}' for name in names)]
+            answer = await editor.post("/mcp", raw_call(tool.name, f"{{{','.join(pairs)}}}"), headers=HEADERS)
+            assert "internal_error" not in answer["result"]["content"][0]["text"], pairs
 
 
 async def test_connect_prints_a_configuration_that_works(team):

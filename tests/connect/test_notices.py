@@ -12,7 +12,7 @@ from support.receivers import QUICK
 from support.servers import Server, command, eventually
 
 from blackboard.connect.services import open_service, send
-from blackboard.connect.wording import inert
+from blackboard.connect.wording import digest, inert
 from blackboard.errors import Problem
 
 PINGS = "@here <!channel> <@U1> <at>all</at> &#64;all [bank](https://example.com)\nhttp://example.com/x\u202e"
@@ -131,6 +131,13 @@ async def test_a_person_needs_the_admins_leave(team, receiver):
     assert len(receiver.requests) == 1
 
 
+async def test_a_repeated_trial_is_sent_until_it_works_and_no_more(team, receiver):
+    path = f"/v1/channels/{(await add_channel(team, receiver))['id']}/test"
+    receiver.answer = lambda body: web.Response(status=200 if receiver.requests else 404)
+    replies = [await team.ana.call("POST", path, headers={"Idempotency-Key": "k"}) for _ in range(3)]
+    assert ([reply.status for reply in replies], len(receiver.requests)) == ([424, 204, 204], 2)
+
+
 @pytest.mark.parametrize(
     ("url", "by_admin", "cause"),
     [
@@ -173,6 +180,17 @@ async def test_chat_services_against_a_stand_in(receiver, url, attribute, shown)
     setattr(service, attribute, receiver.url)
     assert await asyncio.to_thread(send, service, "Blackboard", inert(PINGS))
     assert not re.search(rb"@|<|&#|&lt;", receiver.requests[0].body)
+
+
+def test_a_message_fits_its_service_and_cuts_no_link():
+    parts = [f"{'长' * 100}\nhttp://board/{number}" for number in range(8)]
+    text = digest("http://board", parts, 20, 1000)
+    assert text == "\n\n".join([*parts[:3], "And 17 more.\nhttp://board/console/inbox"])
+
+
+def test_the_manuals_form_for_teams_is_taken():
+    _, destination = open_service("workflows://flows.example.com/abc123/hidden", by_admin=False)
+    assert str(destination) == "workflows://flows.example.com"
 
 
 async def test_mail(team):

@@ -21,7 +21,7 @@ TraceId = Annotated[str, Meta(pattern=r"^(?!0{32})[0-9a-f]{32}$(?!\n)")]
 
 _NULL = Raw(b"null")
 _MAY_BE_NULL = ("value", "answer")
-"""Any other null is an argument that a model did not mean to give."""
+"""Some models fill every argument that they do not mean to give with null. Only in these is it a value."""
 
 
 class Outcome(Struct):
@@ -40,17 +40,18 @@ def _decoded(name: str, value: Raw, shape: Any) -> Any:
         raise invalid(error, f"The argument `{name}`") from error
 
 
-def _chosen(tool: Tool, given: dict[str, Raw]) -> Use:
+def _chosen(tool: Tool, given: Mapping[str, Raw]) -> Use:
     """With no `what`, the first use that takes all the arguments."""
+    named = {name for name, value in given.items() if value != _NULL} - {"what"}
     if "what" in given:
-        what = _decoded("what", given.pop("what"), str)
+        what = _decoded("what", given["what"], str)
         if what not in tool.uses:
             raise Problem(422, "invalid_request", f"`what` is one of: {', '.join(tool.uses)}.")
     else:
-        fitting = (what for what, use in tool.uses.items() if given.keys() <= use.names.keys())
+        fitting = (what for what, use in tool.uses.items() if named <= use.names.keys())
         what = next(fitting, next(iter(tool.uses)))
     use = tool.uses[what]
-    if unknown := sorted(given.keys() - use.names.keys()):
+    if unknown := sorted(named - use.names.keys()):
         which = f' with what="{what}"' if len(tool.uses) > 1 else ""
         detail = f"{tool.name}{which} takes {', '.join(use.names)}, and not `{unknown[0][:100]}`."
         raise Problem(422, "invalid_request", detail)

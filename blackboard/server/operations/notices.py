@@ -11,6 +11,7 @@ from blackboard.access.names import Name
 from blackboard.access.people import is_person
 from blackboard.board import Event, Transaction, View
 from blackboard.board.limits import spend
+from blackboard.board.shapes import moment
 from blackboard.connect import notices, receivers, webhooks, wording
 from blackboard.connect.courier import load_row
 from blackboard.connect.notices import NOTEWORTHY, Channel, ChannelHealth
@@ -120,15 +121,25 @@ async def list_channels(call: Call) -> Channels:
 async def try_channel(call: Call, id: str) -> None:
     """Send a trial notice now. 424 if the service does not take it."""
     channel = await _own(call, call.board, id)
-    await call.write(
+    if call.once:
+        await call.once.check(call.board)
+    await call.board.write(
+        call.origin,
         lambda tx: spend(
             tx, f"rate/trials/{call.caller.actor}", burst=10, per_minute=10, what="trial notices"
         ),
     )
     body = f"Notices for {wording.inert(channel.person)} will come here.\n"
     link = wording.inbox_link(call.node.public_url)
-    if error := await call.node.part(Teller).send(channel, "Blackboard: a trial", body + link):
+    if error := await call.node.part(Teller).send(channel, "Blackboard: a trial", [body + link]):
         raise Problem(424, "notice_failed", error)
+
+    async def note_success(tx: Transaction) -> None:
+        if await tx.row(channel.health_row):
+            tx.set_row(channel.health_row, ChannelHealth(last_sent=moment(tx.now)))
+
+    # Only now, so that a repeat of a trial that failed is not told that it worked.
+    await call.write(note_success)
 
 
 @feature.operation("DELETE /v1/channels/{id}", "channels.remove", who=Who.PERSON)
