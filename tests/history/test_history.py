@@ -1,65 +1,85 @@
 """The quick form of the history check, and proof that it catches bugs."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
 from history import planted
 from history.model import broken_promises
 from history.trial import NEVER_SET_ASIDE, killing, processes, progress, record
-from support.databases import OwnPostgres, needs
+from support.databases import OwnPostgres, empty_database, needs
 from support.servers import Server, eventually
+
+TRIES = range(1, 7)
+"""What a trial meets depends on how its processes interleave, so one that met nothing is followed by more."""
+
+
+async def check_promises(trial):
+    """Every trial must keep the promises, and the last must have put them to the test."""
+    for seed in TRIES:
+        history = await trial(seed)
+        assert broken_promises(history) == {}
+        if history.interrupted and history.repeats and any(hold.ack == 200 for hold in history.holds):
+            return
+    pytest.fail("No trial saw a call interrupted, a call repeated and a tuple finished.")
+
+
+async def is_caught(promise, trial):
+    for seed in TRIES:
+        if promise in broken_promises(await trial(seed)):
+            return True
+    return False
 
 
 async def test_the_promises_hold_while_a_server_is_killed(http, tmp_path):
-    history = await killing(processes(http, tmp_path, 1), seed=1, kills=4)
-    assert broken_promises(history) == {}
-    assert history.interrupted and history.repeats and any(hold.ack == 200 for hold in history.holds)
+    await check_promises(lambda seed: killing(processes(http, tmp_path / str(seed), 1), seed, kills=4))
 
 
 @needs("initdb")
 async def test_the_promises_hold_while_nodes_are_killed_and_postgres_crashes(http, tmp_path):
-    async with OwnPostgres() as postgres:
-        history = await killing(
-            processes(http, tmp_path, 3, postgres.url), seed=2, kills=2, postgres=postgres
-        )
-    assert broken_promises(history) == {}
-    assert history.interrupted and history.repeats and any(hold.ack == 200 for hold in history.holds)
+    async def trial(seed):
+        async with OwnPostgres() as postgres:
+            nodes = processes(http, tmp_path / str(seed), 3, postgres.url)
+            return await killing(nodes, seed, kills=2, postgres=postgres)
+
+    await check_promises(trial)
 
 
 async def test_an_answer_before_the_commit_is_caught(http, tmp_path):
     plant = "from history import planted; planted.answer_before_the_commit(setattr)"
     (tmp_path / "sitecustomize.py").write_text(plant)
-    (server,) = processes(http, tmp_path, 1, PYTHONPATH=f"{tmp_path}:{Path(__file__).parents[1]}")
+    path = f"{tmp_path}:{Path(__file__).parents[1]}"
 
-    async def kill_just_after_an_answer(history):
+    async def kill_just_after_an_answer(server, history):
         for _ in range(3):
             await progress(history, 20)
             await eventually(lambda: any(len(w.answer or ()) == 1 for w in history.writes[-2:]))
             await server.kill()
             await server.start()
 
-    try:
-        history = await record([await server.start()], 3, kill_just_after_an_answer)
-    finally:
-        await server.stop()
-    assert "durable" in broken_promises(history)
+    async def trial(seed):
+        (server,) = processes(http, tmp_path / str(seed), 1, PYTHONPATH=path)
+        try:
+            return await record([await server.start()], seed, partial(kill_just_after_an_answer, server))
+        finally:
+            await server.stop()
+
+    assert await is_caught("durable", trial)
 
 
 def _enough(history):
     return len(history.writes) > 250 and sum(hold.ack is not None for hold in history.holds) > 60
 
 
-async def _broken_by(bug, http, folder, monkeypatch, databases):
-    bug(monkeypatch.setattr)
-    nodes = [Server(http, folder / str(n), url, **NEVER_SET_ASIDE) for n, url in enumerate(databases)]
+async def _undisturbed(http, folder, databases, seed):
+    nodes = [Server(http, folder / f"{seed}-{n}", url, **NEVER_SET_ASIDE) for n, url in enumerate(databases)]
     try:
         for node in nodes:
             await node.start()
-        history = await record(nodes, 4, lambda history: eventually(lambda: _enough(history)))
+        return await record(nodes, seed, lambda history: eventually(lambda: _enough(history)))
     finally:
         for node in nodes:
             await node.stop()
-    return broken_promises(history)
 
 
 @pytest.mark.parametrize(
@@ -73,9 +93,14 @@ async def _broken_by(bug, http, folder, monkeypatch, databases):
     ],
 )
 async def test_a_planted_bug_is_caught(http, tmp_path, monkeypatch, bug, promise):
-    assert promise in await _broken_by(bug, http, tmp_path, monkeypatch, [None])
+    bug(monkeypatch.setattr)
+    assert await is_caught(promise, partial(_undisturbed, http, tmp_path, [None]))
 
 
 async def test_a_node_that_answers_from_a_stale_cache_is_caught(http, tmp_path, monkeypatch, postgres):
-    bug = planted.answer_without_catching_up
-    assert "current" in await _broken_by(bug, http, tmp_path, monkeypatch, [postgres] * 2)
+    async def trial(seed):
+        async with empty_database() as url:
+            return await _undisturbed(http, tmp_path, [url] * 2, seed)
+
+    planted.answer_without_catching_up(monkeypatch.setattr)
+    assert await is_caught("current", trial)

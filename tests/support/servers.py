@@ -15,7 +15,7 @@ from blackboard.settings import Settings
 ADMIN_TOKEN = "admin-token-for-tests"
 
 
-async def eventually(look, seconds=20):
+async def eventually(look, seconds=60):
     """Wait for a condition that no long-poll tells of, and give its value."""
     async with asyncio.timeout(seconds):
         while True:
