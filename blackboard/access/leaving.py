@@ -1,6 +1,6 @@
 """Removing a person or an agent, with everything that acts in their name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from blackboard.access import installed, people, registry, spaces, tokens
 from blackboard.access.names import ADMIN
@@ -28,22 +28,25 @@ async def replace_token(tx: Transaction, name: str) -> str:
 
 async def remove_agent(tx: Transaction, agent: AgentName, person: str) -> None:
     """End one person's use of an agent. Others who share its name keep theirs."""
+    await _remove_agents(tx, {agent.name: agent}, person)
+
+
+async def _remove_agents(tx: Transaction, agents: Mapping[str, AgentName], person: str) -> None:
     entered = set(await spaces.spaces_of(tx, person))
     for token in await tokens.tokens_of(tx, person):
-        if token.grant.agent == agent.name:
+        if token.grant.agent in agents:
             entered.update(token.grant.spaces or ())
             await tokens.revoke(tx, token)
-    await installed.remove_own_agent(tx, person, agent.name)
-    for space in sorted(entered):
-        await registry.forget_agent(tx, space, agent.name, person)
-    await people.release_agent(tx, agent, person)
+    await registry.forget_agents(tx, entered, list(agents), person)
+    for agent in agents.values():
+        await installed.remove_own_agent(tx, person, agent.name)
+        await people.release_agent(tx, agent, person)
 
 
 async def remove_person(tx: Transaction, name: str) -> None:
     await require_person(tx, name)
-    for agent in await people.all_agents(tx):
-        if name in agent.people:
-            await remove_agent(tx, agent, name)
+    if theirs := {agent.name: agent for agent in await people.all_agents(tx) if name in agent.people}:
+        await _remove_agents(tx, theirs, name)
     for token in await tokens.tokens_of(tx, name):
         await tokens.revoke(tx, token)
     for joined in sorted(await spaces.spaces_of(tx, name)):

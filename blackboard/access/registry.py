@@ -1,5 +1,6 @@
 """Which agents are in a space, and what each says of itself."""
 
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -114,12 +115,18 @@ async def leave(tx: Transaction, space: str, agent: str, person: str) -> None:
     tx.drop_row(_seen_row(agent, person))
 
 
-async def forget_agent(tx: Transaction, space: str, agent: str, person: str) -> None:
-    """Its person has removed it, and with it whatever it declared."""
-    await leave(tx, space, agent, person)
-    for row in [row async for row in tx.rows(f"risk/{space}/")]:
-        if (risks := _risks_in(row)).pop(f"{agent}/{person}", None):
-            tx.set_row(row.key, risks)
+async def forget_agents(tx: Transaction, spaces: Collection[str], agents: Sequence[str], person: str) -> None:
+    """Their person has removed them, and with them whatever they declared."""
+    for agent in agents:
+        tx.drop_row(_seen_row(agent, person))
+    for space in sorted(await tx.spaces_with(spaces, REGISTRY)):
+        await tx.prefetch([(space, _profile_key(agent, person)) for agent in agents])
+        for agent in agents:
+            await leave(tx, space, agent, person)
+    gone = {f"{agent}/{person}" for agent in agents}
+    for row in [row async for row in tx.rows("risk/") if row.key.split("/")[1] in spaces]:
+        if not gone.isdisjoint(risks := _risks_in(row)):
+            tx.set_row(row.key, {who: risk for who, risk in risks.items() if who not in gone})
 
 
 def _risks_in(row: Row | None) -> dict[str, Risk]:
@@ -142,11 +149,14 @@ async def agents_in(view: View, space: str) -> list[Listed]:
         if space in own.spaces and own.agent in installed
     ]
     listed: dict[tuple[str, str], Listed] = {}
+    seen = await view.rows_at({_seen_row(grant.agent, grant.person) for grant in grants if grant.agent})
     for grant in grants:
         if grant.agent and members.admits(grant.person):
             profile = profiles.get(_profile_key(grant.agent, grant.person))
             who = grant.agent, grant.person
-            agent = listed[who] = listed.get(who) or await _listed(view, *who, profile)
+            agent = listed[who] = listed.get(who) or _listed(
+                *who, profile, seen.get(_seen_row(*who)), view.now
+            )
             agent.role = agent.role or grant.role or ""
             agent.capabilities |= _in_effect(grant, profile)
     for name in installed.keys() - {agent for agent, _ in listed}:
@@ -157,10 +167,10 @@ async def agents_in(view: View, space: str) -> list[Listed]:
     return [listed[who] for who in sorted(listed)]
 
 
-async def _listed(view: View, agent: str, person: str, profile: Profile | None) -> Listed:
+def _listed(agent: str, person: str, profile: Profile | None, seen: Row | None, now: float) -> Listed:
     profile = profile or Profile()
     listed = Listed(agent=agent, person=person, role=profile.role, tools=profile.tools)
-    if row := await view.row(_seen_row(agent, person)):
-        listed.last_seen = moment(float(row.value))
-        listed.status = profile.status if view.now - float(row.value) < _ONLINE_SECONDS else "offline"
+    if seen:
+        listed.last_seen = moment(float(seen.value))
+        listed.status = profile.status if now - float(seen.value) < _ONLINE_SECONDS else "offline"
     return listed

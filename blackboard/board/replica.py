@@ -188,8 +188,11 @@ class Replica(View):
         return Page(events, more)
 
     async def row(self, key: str) -> Row | None:
-        rows = await self.store.rows((key,))
-        return next((row for row in rows if row.expires is None or row.expires > self.now), None)
+        return (await self.rows_at((key,))).get(key)
+
+    async def rows_at(self, keys: Collection[str]) -> dict[str, Row]:
+        rows = await self.store.rows(keys) if keys else ()
+        return {row.key: row for row in rows if row.expires is None or row.expires > self.now}
 
     async def scan_rows(self, keys: KeyRange, limit: int) -> list[Row]:
         return await self.store.scan_rows(keys, limit)

@@ -124,11 +124,18 @@ class Transaction(View):
         stored, more = await self.lock.entries(space, keys, limit, self.settings.page_bytes)
         end = stored[-1].key + "\x01" if more else keys.end
         merged = {event.key: event for event in stored}
+        for key, event in merged.items():
+            self._learn((space, key), event)
         merged |= {k: e for (s, k), e in self._staged.items() if s == space and keys.start <= k < end}
         events = [event for _, event in sorted(merged.items()) if event.value is not None]
         if more and not events:
             return await self.page(space, KeyRange(end, keys.end), limit)
         return Page(events[:limit], more or len(events) > limit)
+
+    async def spaces_with(self, spaces: Collection[str], prefix: str) -> set[str]:
+        """Those of the spaces that have an entry under a prefix, or had one before this batch."""
+        staged = {space for space, key in self._staged if key.startswith(prefix)}
+        return await self.lock.spaces_with(spaces, KeyRange.under(prefix)) | staged.intersection(spaces)
 
     async def prefetch_rows(self, keys: Iterable[str]) -> None:
         if missing := {key for key in keys if key not in self._read_rows}:
@@ -142,6 +149,10 @@ class Transaction(View):
             await self.prefetch_rows((key,))
             row = self._read_rows[key]
         return None if row is None or (row.expires is not None and row.expires <= self._now) else row
+
+    async def rows_at(self, keys: Collection[str]) -> dict[str, Row]:
+        await self.prefetch_rows(keys)
+        return {key: row for key in keys if (row := await self.row(key))}
 
     async def scan_rows(self, keys: KeyRange, limit: int) -> list[Row]:
         changed = {key: row for key, row in self.changed_rows.items() if keys.start <= key < keys.end}

@@ -55,6 +55,10 @@ class View(ABC):
         """A row that has not expired."""
 
     @abstractmethod
+    async def rows_at(self, keys: Collection[str]) -> dict[str, Row]:
+        """As ``row``, for many keys in one trip."""
+
+    @abstractmethod
     async def scan_rows(self, keys: KeyRange, limit: int) -> list[Row]:
         """Rows in key order, expired or not."""
 

@@ -101,12 +101,10 @@ class Memory:
 
     async def ruling_scopes(self, spaces: Iterable[str]) -> list[str]:
         """The scopes of global rulings and of these spaces, if they have any. Earlier spaces win."""
-        rulings = KeyRange.under(MEMORY + RULING_IDS)
-        scopes: list[str] = []
-        for place in dict.fromkeys((SYSTEM, *spaces)):
-            if len(scopes) < _RULING_SPACES and (await self._board.page(place, rulings, 1)).events:
-                scopes.append(scope(place, "global" if place == SYSTEM else "project", rulings=True))
-        return scopes
+        places = dict.fromkeys((SYSTEM, *spaces))
+        ruled = await self._board.store.spaces_with(places, KeyRange.under(MEMORY + RULING_IDS))
+        first = [place for place in places if place in ruled][:_RULING_SPACES]
+        return [scope(place, "global" if place == SYSTEM else "project", rulings=True) for place in first]
 
     async def precedents(
         self, caller: Caller, space: str, question: str, scopes: Sequence[str] | None = None

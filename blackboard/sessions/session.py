@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from blackboard.arbiter import Seat
-from blackboard.board import Caller, Reference, Transaction, View
+from blackboard.board import Caller, Reference, Row, Transaction, View
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
@@ -99,7 +99,10 @@ def progress_row(space: str, id: str) -> str:
 
 
 async def progress_of(view: View, space: str, id: str) -> Progress:
-    row = await view.row(progress_row(space, id))
+    return progress_in(await view.row(progress_row(space, id)))
+
+
+def progress_in(row: Row | None) -> Progress:
     return msgspec.json.decode(row.value, type=Progress) if row else Progress()
 
 

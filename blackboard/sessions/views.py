@@ -14,9 +14,9 @@ from blackboard.sessions.grounding.grounds import Basis, refresh
 from blackboard.sessions.panels import rounds
 from blackboard.sessions.panels.conflicts import comparison
 from blackboard.sessions.panels.mediation import Recommendation, recommendation_on
-from blackboard.sessions.panels.opinions import Opinion, filled_slots, visible
+from blackboard.sessions.panels.opinions import Opinion, filled_slots, slot, visible
 from blackboard.sessions.panels.questions import Question, Stale, find_question, load_questions, may_see
-from blackboard.sessions.session import Progress, Session, load_session, progress_of
+from blackboard.sessions.session import Progress, Session, load_session, progress_in, progress_row
 
 
 class QuestionView(Question, kw_only=True):
@@ -67,8 +67,17 @@ class SessionSummary(Session, kw_only=True):
     spent: Progress
 
 
+async def summaries_of(view: View, sessions: Sequence[Session]) -> list[SessionSummary]:
+    keys = [progress_row(session.space, session.id) for session in sessions]
+    rows = await view.rows_at(keys)
+    return [
+        SessionSummary(**asdict(session), spent=progress_in(rows.get(key)))
+        for session, key in zip(sessions, keys, strict=True)
+    ]
+
+
 async def summary_of(view: View, session: Session) -> SessionSummary:
-    return SessionSummary(**asdict(session), spent=await progress_of(view, session.space, session.id))
+    return (await summaries_of(view, [session]))[0]
 
 
 class SessionView(SessionSummary, kw_only=True):
@@ -79,6 +88,7 @@ class SessionView(SessionSummary, kw_only=True):
 
 async def session_view(view: View, caller: Caller, session: Session) -> SessionView:
     questions = await load_questions(view, session.space, session.questions)
+    await view.prefetch([(each.space, slot(each, agent)) for each in questions for agent in each.panel])
     shown = [await view_of(view, caller, question) for question in questions if may_see(caller, question)]
     fields = asdict(await summary_of(view, session))
     fields["questions"] = shown

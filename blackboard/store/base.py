@@ -105,6 +105,14 @@ class Queries(ABC):
         )
         return await self.page(source, (space, *keys), limit, max_bytes)
 
+    async def spaces_with(self, spaces: Collection[str], keys: KeyRange) -> set[str]:
+        """Those of the spaces that have an entry among these keys."""
+        found = await self.fetch_each(
+            "SELECT space FROM entries WHERE space = ? AND key >= ? AND key < ? LIMIT 1",
+            [(space, *keys) for space in spaces],
+        )
+        return {space for (space,) in found}
+
     async def changes(
         self, space: str, keys: KeyRange, after: int, through: int, limit: int, max_bytes: int
     ) -> Page:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from blackboard.access.installed import Installed, all_installed
 from blackboard.arbiter import Rules
 from blackboard.arbiter.task_rules import CapabilityRule
-from blackboard.board import Details, Event, Reference, Transaction, View, leases
+from blackboard.board import Details, Event, Reference, Row, Transaction, leases
 from blackboard.errors import Problem
 from blackboard.sessions.convening import close_session
 from blackboard.sessions.escalations import withdraw
@@ -26,8 +26,7 @@ _NO_RULE = CapabilityRule()
 _SETTLED = ("concluded", "closed")
 
 
-async def progress_of(view: View, task: Task) -> Progress:
-    row = await view.row(task.row("progress"))
+def progress_in(row: Row | None) -> Progress:
     return msgspec.json.decode(row.value, type=Progress) if row else Progress()
 
 
@@ -131,6 +130,8 @@ async def flow_of(tx: Transaction, rulebook: Rulebook, space: str, id: str) -> A
     elif caller.is_agent and caller.actor != chain[-1]:
         chain = (*chain, caller.actor)
     with tx.acting_as(replace(tx.origin, caller=caller, trace_id=task.trace_id, hops=0, chain=chain)):
-        flow = Flow(tx, await rulebook.in_force(tx, space), task, await progress_of(tx, task))
+        flow = Flow(
+            tx, await rulebook.in_force(tx, space), task, progress_in(await tx.row(task.row("progress")))
+        )
         yield flow
         await flow.save()

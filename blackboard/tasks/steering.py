@@ -1,13 +1,15 @@
 """What people do to a task: submit it, rule on it, change it, send work back and cancel it."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from blackboard.access.spaces import require_space
 from blackboard.board import Transaction, View
 from blackboard.board.shapes import moment
+from blackboard.board.view import in_turns
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Escalation
 from blackboard.sessions.rules.rulebook import Rulebook
+from blackboard.store import KeyRange
 from blackboard.tasks import asking, standings, steps
 from blackboard.tasks.flow import Flow, flow_of
 from blackboard.tasks.plans import PLAN, NewStep
@@ -15,6 +17,7 @@ from blackboard.tasks.records import TASKS, RiskyCall, Step, Task, agent_named, 
 from blackboard.tasks.states import CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, WAITING_DEPENDENCY
 
 _LAST_REVISION = 16**12 - 1
+_LISTING_STRIDE = 250
 
 
 def listing_rows(space: str) -> str:
@@ -24,6 +27,16 @@ def listing_rows(space: str) -> str:
 def listing_row(space: str, id: str) -> str:
     """The newest task sorts first."""
     return f"{listing_rows(space)}{_LAST_REVISION - int(id[1:]):012x}"
+
+
+async def newest_first(view: View, space: str, after: str | None) -> AsyncIterator[Task]:
+    start = listing_row(space, after) if after else None
+    while rows := await view.scan_rows(KeyRange.under(listing_rows(space), start), _LISTING_STRIDE):
+        start, addresses = rows[-1].key, [(space, TASKS + row.value.decode()) for row in rows]
+        await view.prefetch(addresses)
+        async for address in in_turns(addresses, _LISTING_STRIDE):
+            if task := await view.load(*address, Task):
+                yield task
 
 
 async def submit(

@@ -9,7 +9,7 @@ from blackboard.access.registry import Listed, agents_in
 from blackboard.board import Reference, View
 from blackboard.board.shapes import null
 from blackboard.board.view import in_turns
-from blackboard.tasks.flow import progress_of
+from blackboard.tasks.flow import progress_in
 from blackboard.tasks.plans import PLAN
 from blackboard.tasks.records import Step, Task, steps_of
 from blackboard.tasks.states import COMPLETED, PENDING, WAITING_DEPENDENCY, Progress, State
@@ -64,8 +64,18 @@ def _counts(progress: Progress) -> dict[State, int]:
     return {state: count for state, count in progress.counts.items() if count}
 
 
+async def summaries_of(view: View, tasks: Sequence[Task]) -> list[TaskSummary]:
+    rows = await view.rows_at([task.row("progress") for task in tasks])
+    return [
+        TaskSummary(
+            **msgspec.structs.asdict(task), counts=_counts(progress_in(rows.get(task.row("progress"))))
+        )
+        for task in tasks
+    ]
+
+
 async def summary_of(view: View, task: Task) -> TaskSummary:
-    return TaskSummary(**msgspec.structs.asdict(task), counts=_counts(await progress_of(view, task)))
+    return (await summaries_of(view, [task]))[0]
 
 
 def nobody_can(capability: str | None, assignee: str | None, agents: Sequence[Listed]) -> str | None:

@@ -115,7 +115,7 @@ class Visit:
         """A whole page, which is drawn again when a key under a prefix in ``watch`` changes in its space."""
         watched = [(EVERY_SPACE, [ESCALATIONS]), *(watch or {}).items()]
         if "waiting" not in context:
-            context["waiting"] = (await self.do("escalations.list", limit=1)).total
+            context["waiting"] = (await self.do("escalations.list", limit=1, brief=True)).total
         following = self.request.headers.get("Console-Script") == "following"
         notice = "" if following else unquote(self.request.cookies.get(self._notice_cookie, ""))
         response = await self.fragment(

@@ -14,7 +14,7 @@ from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
 from blackboard.sessions.panels.opinions import OPINIONS
 from blackboard.sessions.session import Session
-from blackboard.sessions.views import SessionSummary, summary_of
+from blackboard.sessions.views import SessionSummary, summaries_of
 from blackboard.store import landmarks
 from blackboard.tasks import views
 from blackboard.tasks.records import Task
@@ -100,7 +100,7 @@ async def recent_sessions(call: Call, limit: Few = 30, before: Version | None = 
     """List the sessions in all of your spaces, the newest first."""
     found, next = await _latest(call, "session.opened", limit, before)
     sessions = [await call.board.load(each.space, each.key, Session) for each in found]
-    return RecentSessions([await summary_of(call.board, each) for each in sessions if each], next)
+    return RecentSessions(await summaries_of(call.board, [each for each in sessions if each]), next)
 
 
 class RecentTasks(Struct):
@@ -114,4 +114,4 @@ async def recent_tasks(call: Call, limit: Few = 30, before: Version | None = Non
     """List the tasks in all of your spaces, the newest first."""
     found, next = await _latest(call, "task.submitted", limit, before)
     tasks = [await call.board.load(each.space, each.key, Task) for each in found]
-    return RecentTasks([await views.summary_of(call.board, each) for each in tasks if each], next)
+    return RecentTasks(await views.summaries_of(call.board, [each for each in tasks if each]), next)

@@ -16,8 +16,7 @@ from blackboard.server.call import Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
 from blackboard.tasks.records import Holder
-from blackboard.tasks.routing import Standing
-from blackboard.tasks.standings import standing_of
+from blackboard.tasks.standings import standing_in, standing_row
 
 feature = Feature("Registry")
 
@@ -66,10 +65,12 @@ class Registry(Struct):
 async def list_agents(call: Call, space: str, capability: str | None = None) -> Registry:
     """List the agents in a space with their roles, capabilities, tools and status."""
     board, found = call.board, []
-    for agent in await registry.agents_in(board, space):
+    agents = await registry.agents_in(board, space)
+    keys = [standing_row(space, Holder(agent.agent, agent.person or "")) for agent in agents]
+    standings = await board.rows_at(keys)
+    for agent, key in zip(agents, keys, strict=True):
         if capability is None or capability in agent.capabilities:
-            holder = Holder(agent.agent, agent.person) if agent.person else None
-            standing = await standing_of(board, space, holder) if holder else Standing()
+            standing = standing_in(standings.get(key))
             if standing.held and agent.status != "away":
                 agent.status = "busy"
             probe_at = standing.probe_at

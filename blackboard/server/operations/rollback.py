@@ -9,10 +9,10 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from blackboard.access.spaces import find_space
-from blackboard.board import SYSTEM, Event, Reference, Transaction
+from blackboard.board import SYSTEM, Event, Reference, Transaction, View
 from blackboard.board.callers import new_trace_id
 from blackboard.board.content import confirming
-from blackboard.board.content.confirming import RESTORED, Confirmation
+from blackboard.board.content.confirming import RESTORED, Confirmation, confirmation_key
 from blackboard.board.content.context_policy import ORIGINALS
 from blackboard.board.content.entries import check_covered
 from blackboard.board.history.audit import concerns
@@ -25,6 +25,8 @@ from blackboard.store import Address
 from blackboard.store.audit import Selection, select
 
 feature = Feature("Confirming and rolling back")
+
+_READ_AHEAD = 250
 
 TraceId = Annotated[str, Meta(max_length=100, description="32 hexadecimal digits, as in the audit.")]
 
@@ -134,6 +136,12 @@ def _undo_for(call: Call, key: str) -> Undo | None:
     return next((undo for prefix, undo in call.node.catalogue.undos.items() if key.startswith(prefix)), None)
 
 
+async def _read_ahead(view: View, addresses: Sequence[Address]) -> None:
+    await view.prefetch(addresses)
+    latest = [event for address in addresses if (event := await view.latest(*address))]
+    await view.prefetch([(event.space, confirmation_key(event)) for event in latest])
+
+
 async def _plan(
     call: Call, trace_id: str, written: dict[Address, list[int]]
 ) -> tuple[list[Change], list[Kept]]:
@@ -146,7 +154,10 @@ async def _plan(
 
     changes: list[Change] = []
     kept: list[Kept] = []
-    for (space, key), versions in written.items():
+    addresses = list(written)
+    for position, ((space, key), versions) in enumerate(written.items()):
+        if position % _READ_AHEAD == 0:
+            await _read_ahead(board, addresses[position : position + _READ_AHEAD])
         await asyncio.sleep(0)
         if space == SYSTEM or (key.startswith("_") and not _undo_for(call, key)):
             detail = "The server's own records, such as tokens, rules, rulings and finished work, stay."

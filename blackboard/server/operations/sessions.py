@@ -27,6 +27,7 @@ from blackboard.sessions.views import (
     SessionSummary,
     SessionView,
     session_view,
+    summaries_of,
     summary_of,
     view_of,
 )
@@ -74,14 +75,14 @@ async def list_sessions(
 ) -> Sessions:
     """List sessions in the order of their ids."""
     check_key_text(after, call.node.settings)
-    found: list[SessionSummary] = []
+    found: list[Session] = []
     async for event in call.board.entries(space, SESSIONS, SESSIONS + after):
         session = value_of(event, Session)
         if call.caller.may_read(event) and state in (None, session.state) and kind in (None, session.kind):
             if len(found) == limit:
-                return Sessions(found, found[-1].id)
-            found.append(await summary_of(call.board, session))
-    return Sessions(found, None)
+                return Sessions(await summaries_of(call.board, found), found[-1].id)
+            found.append(session)
+    return Sessions(await summaries_of(call.board, found), None)
 
 
 @feature.operation("GET S/sessions/{id}", "sessions.get", action="read")

@@ -85,15 +85,13 @@ async def list_tasks(
     call: Call, space: str, state: State | None = None, limit: Limit = 100, after: TaskId | None = None
 ) -> Tasks:
     """List tasks, the newest first, each with how many of its steps are in each state."""
-    found: list[TaskSummary] = []
-    start = steering.listing_row(space, after) if after else None
-    async for row in call.board.rows(steering.listing_rows(space), start):
-        task = await call.board.load(space, TASKS + row.value.decode(), Task)
-        if task and may_see(call.caller, task) and state in (None, task.state):
+    found: list[Task] = []
+    async for task in steering.newest_first(call.board, space, after):
+        if may_see(call.caller, task) and state in (None, task.state):
             if len(found) == limit:
-                return Tasks(found, found[-1].id)
-            found.append(await views.summary_of(call.board, task))
-    return Tasks(found, None)
+                return Tasks(await views.summaries_of(call.board, found), found[-1].id)
+            found.append(task)
+    return Tasks(await views.summaries_of(call.board, found), None)
 
 
 async def _at_rest(call: Call, space: str, id: str, wait: float) -> Task:

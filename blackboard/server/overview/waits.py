@@ -93,7 +93,9 @@ async def _queued(board: Board, caller: Caller) -> dict[Queue, list[Address]]:
 async def waits(board: Board, caller: Caller) -> list[Wait]:
     """The longest first. An item has waited since it last changed."""
     found = await _rulings(board, caller)
-    for (kind, agent, person, capability), addresses in (await _queued(board, caller)).items():
+    queued = await _queued(board, caller)
+    await board.prefetch([address for addresses in queued.values() for address in addresses[:_DATED]])
+    for (kind, agent, person, capability), addresses in queued.items():
         await board.prefetch(addresses[:_DATED])
         events = [event for address in addresses[:_DATED] if (event := await board.get(*address))]
         shown = [event for event in events if caller.in_audience(event)]

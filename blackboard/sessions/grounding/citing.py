@@ -43,8 +43,12 @@ async def cited_changes(tx: Transaction, events: Sequence[Event]) -> list[Event]
     if not citing:
         return []
     marks = {_key_mark(*address): event for address, event in changes.items() if event.space in citing}
-    await tx.prefetch_rows(marks)
-    return [event for mark, event in marks.items() if await tx.row(mark)]
+    return [marks[mark] for mark in await tx.rows_at(marks)]
+
+
+async def cited_among(tx: Transaction, space: str, keys: Iterable[str]) -> set[str]:
+    marks = {_key_mark(space, key): key for key in keys}
+    return {marks[mark] for mark in await tx.rows_at(marks)}
 
 
 async def questions_citing(

@@ -47,9 +47,10 @@ async def after_rollback(
     tx: Transaction, rulebook: Rulebook, space: str, undone: Sequence[Reference]
 ) -> None:
     """A version that was undone is stale even if what was restored happens to hold the quote."""
+    cited = await citing.cited_among(tx, space, {item.key for item in undone})
     for key, references in groupby(sorted(undone, key=lambda item: item.key), lambda item: item.key):
         is_stale = _among({reference.version for reference in references})
-        if current := await tx.latest(space, key):
+        if key in cited and (current := await tx.latest(space, key)):
             for id in [id async for id in citing.questions_citing(tx, space, key)]:
                 await _check(tx, rulebook, id, current, is_stale, "was rolled back")
 
