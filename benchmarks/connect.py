@@ -22,7 +22,7 @@ from blackboard.server.observer import Observer
 
 CALLS = 300
 DEAD = 100
-ROUNDS = 6
+ROUNDS = 10
 VALUE = "x" * 256
 REVISIONS = ("2026-07-28", "2025-11-25")
 
@@ -113,7 +113,12 @@ def measure_webhooks() -> None:
         for number in range(DEAD):
             hooked.call("POST", f"{SPACE}/webhooks", {"url": targets[number % 2]}, hooked.admin_token)
         job = wrk.JOBS["write"][plain.name]
-        rounds = [(wrk.run(plain, job, 3), wrk.run(hooked, job, 3)) for _ in range(ROUNDS)]
+        rounds = []
+        for number in range(ROUNDS):
+            # Each goes first in turn, so that a machine that warms or tires favours neither.
+            order = (plain, hooked) if number % 2 else (hooked, plain)
+            loads = {peer.url: wrk.run(peer, job, 2) for peer in order}
+            rounds.append((loads[plain.url], loads[hooked.url]))
         hooks = hooked.call("GET", "/v1/webhooks", token=hooked.admin_token)["webhooks"]
     slower = statistics.median(1 - dead.per_second / none.per_second for none, dead in rounds)
     dearer = statistics.median(dead.cpu_per_request / none.cpu_per_request - 1 for none, dead in rounds)
