@@ -74,6 +74,10 @@ class Client:
         self._thread.start()
         atexit.register(self.close)
 
+    @property
+    def space(self) -> str | None:
+        return self._client.space
+
     def __enter__(self) -> Self:
         return self
 

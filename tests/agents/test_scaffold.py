@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import site
 import subprocess
@@ -12,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support.manual import documented
 from support.servers import clean_environment
 
 from blackboard.agents.scaffold import scaffold
@@ -101,12 +101,12 @@ def test_existing_work_is_not_overwritten(tmp_path):
 
 
 async def test_the_manual_shows_the_scaffold_and_a_watcher_that_works():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text(), re.DOTALL)
     template = files("blackboard.agents").joinpath("templates", "agent.py.in").read_text()
-    assert template.replace("$Class", "UnfinishedAgent").replace("$agent", "unfinished") in blocks
+    shown = documented("plugins.md", "class UnfinishedAgent")
+    assert template.replace("$Class", "UnfinishedAgent").replace("$agent", "unfinished") == shown
 
     names = {}
-    exec(next(block for block in blocks if "class WordCount" in block), names)
+    exec(documented("plugins.md", "class WordCount"), names)
     async with sandbox(names["WordCount"]) as team:
         await team.board.put("notes/a", "one two three")
         assert (await team.written("counts/notes/a")).value == 3

@@ -1,8 +1,5 @@
 """Checking, testing, explaining, replaying and tuning, without a server."""
 
-import re
-from pathlib import Path
-
 import jsonschema_rs
 import pytest
 from click.testing import CliRunner
@@ -16,7 +13,6 @@ from blackboard.arbiter.explanation import explain
 from blackboard.arbiter.loading import DEFAULTS, PRESETS, shipped_layer
 from blackboard.arbiter.past import Past
 from blackboard.arbiter.replay import Replay
-from blackboard.arbiter.rule_tests import run_cases
 from blackboard.arbiter.tuning import tune_file
 from blackboard.cli import main
 from blackboard.errors import Problem
@@ -219,22 +215,6 @@ def test_tuning_one_domain_edits_only_that_domain():
     tuned = rules_from(tune_file(rules_from(), Layer("team.yaml", ""), history, "cost", 0.15).text)
     assert tuned.domains["cost"].weights.keys() == {"good", "loud", "echo"}
     assert (tuned.weights, tuned.thresholds) == (rules_from().weights, rules_from().thresholds)
-
-
-@pytest.mark.parametrize("page", ["rules.md", "learning.md"])
-def test_the_manuals_examples_work(page):
-    blocks = re.findall(
-        r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text("utf-8"), re.DOTALL
-    )
-    assert blocks
-    for block in blocks:
-        if block.startswith("cases:"):
-            assert {result.status for result in run_cases(rules_from(WEIGHTS), Layer(page, block))} == {
-                "passed"
-            }
-        else:
-            checked = check([Layer(page, block)])
-            assert checked.errors == checked.warnings == []
 
 
 def test_a_target_out_of_reach_gets_the_safest_thresholds_and_says_so():

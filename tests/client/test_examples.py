@@ -1,6 +1,5 @@
 import asyncio
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -33,9 +32,3 @@ async def test_curl(team):
 async def test_fetch(team):
     lines = await output_of(team.ana, "node", EXAMPLES / "tour.mjs")
     assert lines == ["entry.created 1", "entry.updated 2", "entry.updated 3", "resizing to 640"]
-
-
-async def test_the_manuals_python(team):
-    manual = (EXAMPLES.parents[1] / "docs" / "client.md").read_text()
-    code = manual.partition("```python\n")[2].partition("```")[0]
-    assert (await output_of(team.ana, sys.executable, "-c", code))[-1] == "ana plans/count 1"

@@ -2,12 +2,11 @@
 
 import asyncio
 import json
-import re
 from contextlib import AsyncExitStack
-from pathlib import Path
 
 import pytest
 from support.api import Team
+from support.manual import documented
 from support.model_server import chat, model_server, refusal
 from support.plugins import Site, status
 from support.servers import command, eventually
@@ -212,20 +211,15 @@ async def test_a_call_whose_worker_died_stays_charged(routed, monkeypatch):
     ).status == 404
 
 
-def documented(language, holding):
-    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
-    return next(block for block in re.findall(rf"```{language}\n(.*?)```", page, re.S) if holding in block)
-
-
 def test_the_documented_table_loads():
-    table = load_rules([Layer("rules.yaml", documented("yaml", "routes"))]).models
+    table = load_rules([Layer("rules.yaml", documented("models.md", "routes"))]).models
     assert table.choose("plan", sensitive=False, budget_left=1) == ["strong", "cheap"]
 
 
 async def test_an_agent_is_routed_unasked_and_sensitive_work_without_a_model_waits_for_a_person(
     routed, near, far, tmp_path, monkeypatch
 ):
-    Site(tmp_path / "site", monkeypatch).install("reader", documented("python", "class Reader"))
+    Site(tmp_path / "site", monkeypatch).install("reader", documented("models.md", "class Reader"))
     near.replies = [chat('{"answer": "yes", "quote": "ship on Monday"}', model="near-served")]
     far.replies = [refusal(429)]
     team, _ = await routed(agents=True)

@@ -86,7 +86,8 @@ async def _set_allowed(call: Call, address: str, allowed: bool) -> Addresses:
         if not allowed and address not in before:
             raise Problem(404, "no_such_address", f"{address} is not among the allowed addresses.")
         after = sorted(before | {address} if allowed else before - {address})
-        await tx.put(SYSTEM, addresses.ALLOWED, after, type=f"address.{'' if allowed else 'dis'}allowed")
+        type = "address.allowed" if allowed else "address.disallowed"
+        await tx.put(SYSTEM, addresses.ALLOWED, after, type=type)
         return Addresses(after)
 
     return await call.write(work)

@@ -1,0 +1,155 @@
+"""Each page's examples are run in order, as a reader would. CONTRIBUTING.md lists the marks."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from support import forking
+from support.manual import DOCS, ROOT, blocks
+from support.servers import clean_environment
+
+from blackboard.arbiter import Layer
+from blackboard.arbiter.checking import check
+from blackboard.arbiter.layers import parse
+from blackboard.server.catalogue import load_catalogue
+
+HERE = Path(__file__).parent
+RUN = ("sh", "console", "python", "hidden")
+PAGES = {page.stem: blocks(page) for page in sorted(DOCS.glob("*.md"))}
+
+
+def is_run(block):
+    return block.language in RUN and "not run" not in block.marks
+
+
+@pytest.fixture(scope="module")
+def programs():
+    """A folder with a cheap ``blackboard``. Its path is short, as that of a socket must be."""
+    with tempfile.TemporaryDirectory() as folder:
+        address = f"{folder}/socket"
+        for name, program in {"blackboard": "blackboard", "run-python": "python"}.items():
+            line = shlex.join([sys.executable, "-IS", forking.__file__, address, program])
+            Path(folder, name).write_text(f'#!/bin/sh\nexec {line} "$@"\n')
+            Path(folder, name).chmod(0o755)
+        with subprocess.Popen(
+            [sys.executable, "-P", forking.__file__, address],
+            env=clean_environment(OPENBLAS_NUM_THREADS="1"),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+        ) as forker:
+            assert forker.stdout.readline() == b"ready\n"
+            yield folder
+            forker.kill()
+
+
+class Script:
+    """A page as one shell script, and what its ``console`` blocks show each command to print."""
+
+    def __init__(self, name, kept):
+        self.kept, self.shown = kept, {}
+        server = next((block.text for block in PAGES[name] if block.language == "server"), "")
+        self.lines = [
+            f"source {shlex.quote(str(HERE / 'prelude.sh'))}",
+            "WHERE=set-up",
+            "" if server == "none" else "a_team",
+        ]
+        for block in PAGES[name]:
+            self.lines.append(f"WHERE=docs/{name}.md:{block.line} EXITS='{block.marks.get('exits', '')}'")
+            source = kept / f"line_{block.line}"
+            source.write_text(block.text, encoding="utf-8")
+            if file := block.marks.get("file"):
+                self.lines.append(f"cp {shlex.quote(str(source))} {file}; chmod +x {file}")
+            elif is_run(block):
+                text = block.text
+                if block.language == "python":
+                    text = f"run-python {shlex.quote(str(source))}"
+                elif block.language == "console":
+                    text = "\n".join(self._typed(block))
+                self.lines.append(f"(\n{text}\n) &" if "background" in block.marks else text)
+
+    def _typed(self, block):
+        """A name before the prompt, as in ``ana$``, says whose token is used."""
+        _, *parts = re.split(r"^(\w*)\$ +((?:.*\\\n)*.*)\n", block.text, flags=re.MULTILINE)
+        for person, line, shown in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+            output = self.kept / f"output_{len(self.shown)}"
+            self.shown[output] = shown
+            token = f"BLACKBOARD_TOKEN=${person.upper()} " if person else ""
+            yield f"{token}eval {shlex.quote(line)} >{shlex.quote(str(output))} 2>&1"
+            yield f"cat {shlex.quote(str(output))}"
+
+
+def matches(shown, printed):
+    """Spacing is free, and ``...`` or ``…`` stands for anything."""
+    pieces = re.split(r"\.\.\.|…", " ".join(shown.split()))
+    return re.search(".*".join(re.escape(piece.strip()) for piece in pieces), " ".join(printed.split()))
+
+
+@pytest.mark.skipif(not all(map(shutil.which, ("bash", "curl", "jq"))), reason="needs bash, curl and jq")
+@pytest.mark.parametrize("name", [name for name, found in PAGES.items() if any(map(is_run, found))])
+def test_a_page_runs(name, programs, tmp_path):
+    for folder in ("kept", "work"):
+        (tmp_path / folder).mkdir()
+    shutil.copytree(ROOT / "examples", tmp_path / "work/examples")
+    script = Script(name, tmp_path / "kept")
+    (tmp_path / "page.sh").write_text("\n".join([*script.lines, "stop_server\n"]), encoding="utf-8")
+    environment = clean_environment(
+        PATH=os.pathsep.join([programs, str(Path(sys.executable).parent), os.environ["PATH"]]),
+        BLACKBOARD_DATA=str(tmp_path / "data"),
+        BROWSER="true",
+        TESTS=str(HERE),
+    )
+    with (tmp_path / "log").open("w") as log:
+        shell = subprocess.Popen(
+            ["bash", tmp_path / "page.sh"],
+            cwd=tmp_path / "work",
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            process_group=0,
+        )
+    with suppress(subprocess.TimeoutExpired):
+        shell.wait(90)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(shell.pid, signal.SIGKILL)
+    code, printed = shell.wait(), (tmp_path / "log").read_text()
+    outputs = sorted(filter(Path.exists, script.shown), key=lambda output: output.stat().st_mtime_ns)
+    if code or "Traceback" in printed:
+        pytest.fail(f"{printed[-2000:]}\n{outputs[-1].read_text()[-1000:] if outputs else ''}", pytrace=False)
+    for output, shown in script.shown.items():
+        if not matches(shown, output.read_text()):
+            pytest.fail(f"The page shows:\n{shown}\nIt printed:\n{output.read_text()}", pytrace=False)
+
+
+@pytest.mark.parametrize("name", [name for name, found in PAGES.items() if found])
+def test_the_other_blocks_load(name):
+    for block in PAGES[name]:
+        assert block.marks.get("not run") != "", f"line {block.line} gives no reason"
+        if block.language == "python":
+            compile(block.text, f"{name}.md:{block.line}", "exec")
+        elif block.language == "json":
+            json.loads(block.text)
+        elif block.language == "toml":
+            tomllib.loads(block.text)
+        elif block.language == "yaml" and "not run" not in block.marks:
+            layer = Layer(f"{name}.md:{block.line}", block.text)
+            content = parse(layer).plain()
+            if "goal" in content:
+                load_catalogue().operations["tasks.submit"].parse_body(json.dumps(content).encode())
+            elif "cases" in content:
+                assert "file" in block.marks, "rule tests are saved, for `rules test` to run"
+            else:
+                checked = check([layer])
+                assert checked.errors == checked.warnings == []
+        else:
+            assert block.language in (*RUN, "server", "yaml", "text", "markdown", "mermaid", "ini", "js")
