@@ -7,7 +7,20 @@ from typing import Any
 import click
 import msgspec
 
+<<<<<<< Updated upstream
 from blackboard.cli.options import format_option, in_space, print_json, print_table, say
+=======
+from blackboard.cli.inbox_text import one_line
+from blackboard.cli.options import (
+    MAYBE_FILE,
+    format_option,
+    in_served_space,
+    in_space,
+    print_json,
+    print_table,
+    say,
+)
+>>>>>>> Stashed changes
 from blackboard.client import AsyncClient, Entry, Problem, decode, encode
 from blackboard.prose import one_line
 
@@ -101,12 +114,12 @@ def task_command() -> None:
 
 
 @task_command.command("submit")
-@click.argument("goal", metavar="GOAL_OR_PLAN")
+@click.argument("goal", type=MAYBE_FILE, metavar="GOAL_OR_PLAN")
 @click.option("--agent", help="Your agent that plans the goal and reports back.")
 @click.option("--review-plan", is_flag=True, help="See the planned steps before they start.")
 @click.option("--watch", is_flag=True, help="Follow it until it ends.")
 @format_option
-@in_space
+@in_served_space
 async def submit_command(
     client: AsyncClient, goal: str, agent: str | None, review_plan: bool, watch: bool, format: str
 ) -> None:
@@ -129,8 +142,10 @@ async def submit_command(
 
 
 @task_command.command("list")
-@click.option("--state", type=click.Choice(_STATES, case_sensitive=False))
-@click.option("--limit", type=click.IntRange(1, 10_000), default=50, show_default=True)
+@click.option("--state", type=click.Choice(_STATES, case_sensitive=False), help="Only those in this state.")
+@click.option(
+    "--limit", type=click.IntRange(1, 10_000), default=50, show_default=True, help="The most to list."
+)
 @format_option
 @in_space
 async def list_command(client: AsyncClient, state: str | None, limit: int, format: str) -> None:
@@ -222,7 +237,7 @@ async def _watch(client: AsyncClient, id: str, format: str) -> None:
 @task_command.command("watch")
 @click.argument("id")
 @format_option
-@in_space
+@in_served_space
 async def watch_command(client: AsyncClient, id: str, format: str) -> None:
     """Print each step's moves until the task ends. Exits with 0 if it completed, and 3 if not."""
     await _watch(client, id, format)
@@ -230,7 +245,7 @@ async def watch_command(client: AsyncClient, id: str, format: str) -> None:
 
 @task_command.command("cancel")
 @click.argument("id")
-@click.option("--reason", default="")
+@click.option("--reason", default="", help="Why, for the record.")
 @in_space
 async def cancel_command(client: AsyncClient, id: str, reason: str) -> None:
     """Stop a task. What has completed is kept."""
@@ -242,7 +257,7 @@ async def cancel_command(client: AsyncClient, id: str, reason: str) -> None:
 @click.argument("id")
 @click.argument("steps", nargs=-1, metavar="[STEP]...")
 @click.option("--feedback", default="", help="What the agents should do differently.")
-@in_space
+@in_served_space
 async def retry_command(client: AsyncClient, id: str, steps: tuple[str, ...], feedback: str) -> None:
     """Do steps again, with all that rests on them. By default, those that failed or were cancelled."""
     say(f"{id} is {(await client.retry_task(id, steps, feedback))['state']}.")
