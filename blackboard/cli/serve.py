@@ -12,7 +12,7 @@ import click
 from blackboard.access.admin import TOKEN_FILE
 from blackboard.arbiter import read_layer
 from blackboard.cli.database import database_option
-from blackboard.cli.options import data_option, say
+from blackboard.cli.options import MAYBE_FILE, data_option, say
 from blackboard.cli.signals import when_told_to_stop
 from blackboard.errors import Problem
 from blackboard.logs import start_logging
@@ -55,7 +55,15 @@ async def _serve_until(stop: asyncio.Event, options: Options) -> None:
 async def _serve(options: Options) -> None:
     stop = asyncio.Event()
     when_told_to_stop(stop.set)
-    await _serve_until(stop, options)
+    # A short command may have the folder open for a moment.
+    for tries_left in reversed(range(20)):
+        try:
+            await _serve_until(stop, options)
+            break
+        except Problem as problem:
+            if problem.code != "folder_in_use" or not tries_left:
+                raise
+        await asyncio.sleep(0.1)
     # Starting afresh is the one sure way to drop all that every feature remembers of the lost history.
     while not stop.is_set():
         log.warning("The database holds another history than before, as after a restore. Starting again.")
@@ -69,12 +77,12 @@ async def _serve(options: Options) -> None:
 @click.command("serve")
 @data_option
 @database_option
-@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8750, show_default=True, help="0 picks a free one."
 )
 @click.option("--public-url", metavar="URL", help="The address that others reach it at, for links.")
-@click.option("--rules", metavar="FILE", help="A rule file, laid over the shipped defaults.")
+@click.option("--rules", type=MAYBE_FILE, help="A rule file, laid over the shipped defaults.")
 @click.option("--no-agents", is_flag=True, help="Do not run the installed agents here.")
 @click.option("--set", "settings", metavar="NAME=VALUE", multiple=True, help="Change a limit or default.")
 @click.option(
