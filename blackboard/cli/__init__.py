@@ -73,6 +73,7 @@ SECTIONS = {
 COMMANDS = {name: command for section in SECTIONS.values() for name, command in section.items()}
 
 INTERRUPTED = 130
+_BAD_TOKEN = "The token is unknown, revoked or expired. Check BLACKBOARD_TOKEN or --token."
 
 
 def _without_passwords(message: str) -> str:
@@ -105,7 +106,9 @@ class LazyGroup(click.Group):
             click.echo("\nStopped.", err=True)
             raise click.exceptions.Exit(INTERRUPTED) from None
         except (Problem, OSError) as error:
-            raise click.ClickException(printable(_without_passwords(str(error)))) from error
+            # The server's advice on a token speaks of a header, and a command's user has a variable.
+            message = _BAD_TOKEN if getattr(error, "code", None) == "unauthorized" else str(error)
+            raise click.ClickException(printable(_without_passwords(message))) from error
         except click.UsageError as error:
             if (message := _without_passwords(error.format_message())) != error.format_message():
                 raise click.UsageError(message, error.ctx) from None

@@ -3,7 +3,7 @@
 import click
 
 from blackboard.cli.options import format_option, print_json, print_table, say, with_client
-from blackboard.client import AsyncClient, segment
+from blackboard.client import AsyncClient, Problem, segment
 
 
 def print_token(issued: dict[str, str], what: str, format: str) -> None:
@@ -34,6 +34,11 @@ async def add_person(
     client: AsyncClient, name: str, spaces: tuple[str, ...], agents: tuple[str, ...], format: str
 ) -> None:
     """Add a person, and print their token. For the admin."""
+    known = (await client.request("GET", "/v1/me"))["spaces"]
+    if unknown := next((space for space in spaces if space not in known), None):
+        raise Problem(
+            404, "no_such_space", f"There is no space {unknown}. Make it with `blackboard spaces add`."
+        )
     added = await client.request("POST", "/v1/users", {"name": name, "agents": agents})
     print_token(added, f"Added {name}. Give them this token.", format)
     for space in spaces:

@@ -7,6 +7,7 @@ Each module in ``operations`` gathers its own in a ``Feature``, with whatever el
 
 from __future__ import annotations
 
+import functools
 import inspect
 import pkgutil
 import re
@@ -59,8 +60,28 @@ class Who(Enum):
     ADMIN = "the admin"
 
 
-def invalid(error: Exception, what: str = "The request") -> Problem:
-    return Problem(422, "invalid_request", f"{what} is not valid: {error}.")
+@functools.cache
+def _patterns_in_words(shape: Any) -> dict[str, str]:
+    """What msgspec says of each pattern in a type, and the description that says it better."""
+    found, parts = {}, [msgspec.json.schema(shape)]
+    while parts:
+        part = parts.pop()
+        if isinstance(pattern := part.get("pattern"), str) and isinstance(
+            words := part.get("description"), str
+        ):
+            found[f"`str` matching regex {pattern!r}"] = words[0].lower() + words[1:].removesuffix(".")
+        for value in part.values():
+            parts += [
+                each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)
+            ]
+    return found
+
+
+def invalid(error: Exception, what: str = "The request", shape: Any = Any) -> Problem:
+    reason = str(error)
+    for pattern, words in _patterns_in_words(shape).items() if "matching regex" in reason else ():
+        reason = reason.replace(pattern, words)
+    return Problem(422, "invalid_request", f"{what} is not valid: {reason}.")
 
 
 class Operation:
@@ -110,7 +131,7 @@ class Operation:
         try:
             return msgspec.structs.asdict(msgspec.convert(given, self.parameters_type, strict=False))
         except msgspec.ValidationError as error:
-            raise invalid(error, "A parameter") from error
+            raise invalid(error, "A parameter", self.parameters_type) from error
 
     def parse_body(self, body: bytes) -> Any:
         if not body and self.body_type is not msgspec.Raw:
@@ -120,7 +141,7 @@ class Operation:
             body.decode()
             return self._body_decoder.decode(body)
         except msgspec.ValidationError as error:
-            raise invalid(error) from error
+            raise invalid(error, shape=self.body_type) from error
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise Problem(400, "bad_json", f"The body is not JSON in UTF-8: {error}.") from error
         except RecursionError as error:

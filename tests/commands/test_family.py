@@ -72,6 +72,11 @@ def test_a_likely_mistake_gets_one_line(run, line, code, says):
     assert "hunter2" not in result.output
 
 
+async def test_a_wrong_token_is_explained_in_flags(server):
+    code, _, err = await command("inbox", "--url", server.url, "--token", "stale")
+    assert code == 1 and "BLACKBOARD_TOKEN" in err
+
+
 def test_a_folder_whose_server_has_stopped_is_opened_and_the_only_space_needs_no_name(run, tmp_path):
     from blackboard.store.sqlite import SqliteStore
 
@@ -81,6 +86,10 @@ def test_a_folder_whose_server_has_stopped_is_opened_and_the_only_space_needs_no
     run("put plan 7")
     assert run("get plan").stdout == "7\n"
     assert "No server is running" in run("watch").stderr
+    assert "up to 64 letters" in run("people add 'Dee Dee'").stderr
+    assert "such as t41" in run("task show launch").stderr
+    assert "no space taem" in run("people add dee -s taem").stderr
+    assert run("people add dee -s team").exit_code == 0
     run("spaces add other")
     assert "Yours are other, team" in run("get plan").stderr
 

@@ -22,7 +22,7 @@ from blackboard.tasks.views import TaskSummary, TaskView
 
 feature = Feature("Tasks")
 
-TaskId = Annotated[str, Meta(pattern=r"^t[0-9]{1,14}$(?!\n)")]
+TaskId = Annotated[str, Meta(pattern=r"^t[0-9]{1,14}$(?!\n)", description="A task's id, such as t41.")]
 
 
 class NewTask(Body):
