@@ -7,10 +7,6 @@ from typing import Any
 import click
 import msgspec
 
-<<<<<<< Updated upstream
-from blackboard.cli.options import format_option, in_space, print_json, print_table, say
-=======
-from blackboard.cli.inbox_text import one_line
 from blackboard.cli.options import (
     MAYBE_FILE,
     format_option,
@@ -20,7 +16,6 @@ from blackboard.cli.options import (
     print_table,
     say,
 )
->>>>>>> Stashed changes
 from blackboard.client import AsyncClient, Entry, Problem, decode, encode
 from blackboard.prose import one_line
 
