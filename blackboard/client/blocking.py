@@ -17,8 +17,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from msgspec import UNSET
 
 from blackboard.client.asynchronous import AsyncClient, Fields
-from blackboard.client.caller import Headers, Params
 from blackboard.client.holding import Held
+from blackboard.client.requests import Headers, Params
 from blackboard.client.shapes import Written
 from blackboard.client.tasks import Step
 

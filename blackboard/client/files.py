@@ -10,13 +10,13 @@ from pathlib import Path
 
 import aiohttp
 
-from blackboard.client.caller import Caller
+from blackboard.client.requests import Requests
 from blackboard.client.shapes import Entry, Guard, StoredFile, if_match
 from blackboard.client.values import decode
 from blackboard.errors import Problem
 
 
-class Files(Caller):
+class Files(Requests):
     async def put_file(
         self,
         key: str,

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from blackboard.client.caller import Caller
+from blackboard.client.requests import Requests
 from blackboard.client.shapes import Tuple
 from blackboard.client.transport import TRY_AGAIN, segment
 from blackboard.errors import Problem
@@ -27,7 +27,7 @@ def _failure(error: BaseException) -> dict[str, object]:
 
 
 @asynccontextmanager
-async def holding(client: Caller, held: Held, seconds: float) -> AsyncIterator[Held]:
+async def holding(client: Requests, held: Held, seconds: float) -> AsyncIterator[Held]:
     """Renew the lease during the block, and ack it after. An exception releases it instead."""
     path = f"/v1/leases/{segment(held.lease)}"
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from blackboard.client.caller import Caller
 from blackboard.client.polling import polls
+from blackboard.client.requests import Requests
 from blackboard.client.shapes import Evidence
 from blackboard.errors import Problem
 
@@ -54,7 +54,7 @@ class _Mailbox(Struct):
     messages: list[Message]
 
 
-class Messages(Caller):
+class Messages(Requests):
     async def send(
         self, /, recipient: str | None, type: str, payload: object = None, **more: object
     ) -> Message:

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from blackboard.client.caller import Caller
 from blackboard.client.holding import Held, holding
 from blackboard.client.polling import polls
+from blackboard.client.requests import Requests
 from blackboard.client.shapes import Entry, Evidence
 
 Json = dict[str, Any]
@@ -49,7 +49,7 @@ class Step(Held, kw_only=True):
     cause: str
 
 
-class Tasks(Caller):
+class Tasks(Requests):
     async def submit(
         self, /, goal: str, steps: Sequence[Mapping[str, object]] | None = None, **more: object
     ) -> Json:

@@ -31,7 +31,7 @@ def _authorization(token: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
-class Caller:
+class Requests:
     def __init__(
         self,
         url: str | None = None,
