@@ -7,6 +7,7 @@ import re
 import pytest
 from aiohttp import web
 from aiosmtpd.smtp import SMTP
+from msgspec.structs import replace
 from support.api import Team
 from support.receivers import QUICK
 from support.servers import Server, command, eventually
@@ -33,13 +34,16 @@ async def escalate(asker, id="q", text="Ship it?"):
 
 
 async def test_a_burst_is_one_message_to_its_own_person_and_its_link_rules_nothing(receiver, start):
-    team = await Team.gather((await start(notice_seconds=1)).admin)
+    server = await start(notice_seconds=600)
+    team = await Team.gather(server.admin)
     await add_channel(team, receiver)
     await add_channel(team, receiver, "bo")
     steps = [{"id": f"s{n}", "capability": "pay", "risk": "spending"} for n in range(12)]
     await team.ana.post("S/tasks", {"goal": "Pay everyone", "steps": steps})
     first, *_ = (await team.ana.get("/v1/escalations"))["escalations"]
     await team.ana.post(f"/v1/escalations/{first['id']}/ruling", {"answer": "approve"})
+    server.options.settings = replace(server.options.settings, **QUICK)
+    await server.restart()
     (notice,) = await receiver.got(1)
     assert (notice.path, notice.json["title"]) == ("/url-secret/ana", "Blackboard: 11 waiting for you")
     assert "And 3 more." in notice.json["message"]
