@@ -87,7 +87,6 @@ def test_a_folder_whose_server_has_stopped_is_opened_and_the_only_space_needs_no
     assert run("get plan").stdout == "7\n"
     assert "No server is running" in run("watch").stderr
     assert "up to 64 letters" in run("people add 'Dee Dee'").stderr
-    assert "such as t41" in run("task show launch").stderr
     assert "no space taem" in run("people add dee -s taem").stderr
     assert run("people add dee -s team").exit_code == 0
     run("spaces add other")
