@@ -34,7 +34,7 @@ def command_names() -> set[str]:
 
 def commands(crowd: Crowd, folder: Path) -> Iterator[Job]:
     (folder / "big.md").write_text(crowd.document, encoding="utf-8")
-    known, large = command_names(), json.dumps(LARGE, separators=",:").replace(" ", "-")
+    known, large = command_names(), json.dumps(LARGE, separators=(",", ":")).replace(" ", "-")
     values = {"deep": DEEP, "trace": TRACE, "task": crowd.task, "escalation": crowd.scene.escalation}
 
     async def run(token: str, words: list[str]) -> None:
