@@ -1,6 +1,7 @@
 """Loading transformers models: once a process, on a GPU where there is one, off the event loop."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -30,6 +31,8 @@ def load(name: str, loader: str) -> tuple[Any, Any]:
     if not installed():
         detail = f"{name} needs the `local` extra. From the project's folder: pip install '.[local]'"
         raise ModelError("model_unknown", detail)
+    # torch's threads would spin while they wait for each other, which on a busy machine is most of the time.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     import torch
     import transformers
 
