@@ -23,8 +23,15 @@ from blackboard.store import Address, Event, Head, KeyRange, Lock, Page, Row
 _encode = msgspec.json.Encoder().encode
 
 _LONGEST_KEY_BYTES = 2500
+_ROWS_AHEAD = 32
 
 Savepoint = tuple[int, int]
+
+
+class _Scan(msgspec.Struct):
+    start: str
+    rows: list[Row]
+    whole: bool
 
 
 def _json(value: object) -> bytes:
@@ -64,6 +71,8 @@ class Transaction(View):
         self._salts: list[bytes] = []
         self._read_rows: dict[str, Row | None] = {}
         self._row_changes: list[tuple[str, Row | None]] = []
+        self._scans: dict[str, _Scan] = {}
+        """The last scan of rows that had each end."""
 
     @property
     def now(self) -> float:
@@ -137,8 +146,10 @@ class Transaction(View):
         staged = {space for space, key in self._staged if key.startswith(prefix)}
         return await self.lock.spaces_with(spaces, KeyRange.under(prefix)) | staged.intersection(spaces)
 
-    async def prefetch_rows(self, keys: Iterable[str]) -> None:
+    async def prefetch_rows(self, keys: Iterable[str], likely: Iterable[str] = ()) -> None:
+        """If that takes a trip, it also brings the rows that later writes are ``likely`` to read."""
         if missing := {key for key in keys if key not in self._read_rows}:
+            missing.update(key for key in likely if key not in self._read_rows)
             found = {row.key: row for row in await self.lock.rows(missing)}
             self._read_rows |= dict.fromkeys(missing) | found
 
@@ -157,8 +168,20 @@ class Transaction(View):
     async def scan_rows(self, keys: KeyRange, limit: int) -> list[Row]:
         changed = {key: row for key, row in self.changed_rows.items() if keys.start <= key < keys.end}
         dropped = sum(row is None for row in changed.values())
-        merged = {row.key: row for row in await self.lock.scan_rows(keys, limit + dropped)} | changed
+        merged = {row.key: row for row in await self._stored_rows(keys, limit + dropped)} | changed
         return [row for _, row in sorted(merged.items()) if row is not None][:limit]
+
+    async def _stored_rows(self, keys: KeyRange, limit: int) -> list[Row]:
+        """The takers of a batch read the same queue, one after another. Under the lock it cannot change."""
+        wanted = limit
+        if (earlier := self._scans.get(keys.end)) and earlier.start <= keys.start:
+            rows = [row for row in earlier.rows if row.key >= keys.start]
+            if earlier.whole or len(rows) >= limit:
+                return rows[:limit]
+            wanted += _ROWS_AHEAD
+        rows = await self.lock.scan_rows(keys, wanted)
+        self._scans[keys.end] = _Scan(keys.start, rows, whole=len(rows) < wanted)
+        return rows[:limit]
 
     # Writing
 

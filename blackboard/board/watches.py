@@ -12,6 +12,8 @@ from typing import Self
 from blackboard.store import Event
 
 EVERY_SPACE = "*"
+NO_KEY = "\0"
+"""The prefix of a watch that no event sets off, and so costs writers nothing. It is only stirred."""
 
 
 class Watch:

@@ -29,8 +29,12 @@ def _owners_queue(space: str, capability: str, owner: str) -> str:
     return f"queue/{space}/{capability}/{owner}/"
 
 
+def _own_queues(space: str) -> str:
+    return f"queue/{space}/="
+
+
 def _own_queue(space: str, holder: Holder) -> str:
-    return f"queue/{space}/={holder.agent}/{holder.person}/"
+    return f"{_own_queues(space)}{holder.agent}/{holder.person}/"
 
 
 def queue_of(row: str) -> str:
@@ -90,7 +94,11 @@ async def call_up_again(tx: Transaction, queue: str, waited: float) -> None:
 async def waiting_for(view: View, taker: Taker, limit: int) -> Sequence[str]:
     """The keys of the steps that the agent could take, the oldest first."""
     rows: list[Row] = []
+    # Most spaces have no step for one agent alone, and that question is the same for a whole batch of takers.
+    assigned = _own_queues(taker.space)
+    any_assigned = await view.scan_rows(KeyRange.under(assigned), 1)
     for queue in taker.queues:
-        rows += await view.scan_rows(KeyRange.under(queue), limit)
+        if any_assigned or not queue.startswith(assigned):
+            rows += await view.scan_rows(KeyRange.under(queue), limit)
     rows.sort(key=lambda row: row.key[-12:])
     return [row.value.decode() for row in rows[:limit]]

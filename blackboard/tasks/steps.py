@@ -94,6 +94,8 @@ async def deliver(flow: Flow, step: Step, result: bytes) -> None:
     if step.plans:
         await _check_names(flow, _plan_in(flow, result))
     if step.lease and step.holder:
+        unmet = (flow.task.row("unmet", id) for id in step.feeds)
+        await flow.tx.prefetch_rows([standings.standing_row(flow.space, step.holder)], unmet)
         await standings.note_try(flow.tx, flow.space, step.holder, passed=True)
     await flow.let_go(step)
     rests_on = (*filter(None, [step.input]), *(await flow.results_for(step)).values())

@@ -14,15 +14,15 @@ from blackboard.board.history.verifying import ERASED
 from blackboard.board.replica import Replica
 from blackboard.board.transaction import Transaction
 from blackboard.board.tuplespace.templates import Examined, Shape, Template
-from blackboard.board.tuplespace.tuple_index import TUPLES, Search
-from blackboard.board.tuplespace.tuples import FREED
+from blackboard.board.tuplespace.tuple_index import TUPLES, Search, free_row, free_row_at
+from blackboard.board.tuplespace.tuples import FREED, standing_row
+from blackboard.board.watches import NO_KEY
 from blackboard.store import Event
 
 _FIRST_STRIDE = 3
 _MOST_RIVALS = 200
 _STRIDE_IN_TRANSACTION = 64
 _REMEMBERED_TEMPLATES = 10_000
-_NO_KEY = "\0"
 
 Terms = tuple[str, ...]
 
@@ -34,7 +34,7 @@ class Seeker:
         self.takes = takes
         self.turn = turn
         self.offer: Event | None = None
-        self.watch = board.watch(space, _NO_KEY)
+        self.watch = board.watch(space, NO_KEY)
         """Sees no event by itself: an offer sets it off."""
 
 
@@ -174,4 +174,15 @@ class Seekers:
         promised = waiting.promised if waiting else set()
         search = Search(tx, seeker.space, seeker.template, after, self._board.head.revision, promised)
         await anext(search.steps(_STRIDE_IN_TRANSACTION), None)
-        return search.found
+        if found := search.found:
+            # The other takers of this batch have probably lost their offers too, and will go on from here.
+            likely = (
+                row
+                for position, id in search.candidates.items()
+                for row in (
+                    free_row_at(found.space, position),
+                    standing_row(found.space, TUPLES + id.decode()),
+                )
+            )
+            await tx.prefetch_rows((free_row(found), standing_row(found.space, found.key)), likely)
+        return found

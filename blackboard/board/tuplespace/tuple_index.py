@@ -34,7 +34,11 @@ def _row(space: str, term: str, position: int) -> str:
 
 def free_row(event: Event) -> str:
     """The row that exists while this version of a tuple may be taken."""
-    return _row(event.space, _ALL, event.revision)
+    return free_row_at(event.space, event.revision)
+
+
+def free_row_at(space: str, position: int) -> str:
+    return _row(space, _ALL, position)
 
 
 def add(tx: Transaction, event: Event, terms: Iterable[str]) -> None:
@@ -83,6 +87,8 @@ class Search:
         self, view: View, space: str, template: Template, after: int, through: int, skip: Container[int]
     ) -> None:
         self.found: Event | None = None
+        self.candidates: Candidates = {}
+        """Those among which it last looked."""
         self._after = after
         self._view = view
         self._space = space
@@ -133,6 +139,7 @@ class Search:
         return {position: pages[0][position] for position in shared}, reached
 
     async def _check(self, candidates: Candidates, by_terms: bool) -> AsyncIterator[None]:
+        self.candidates = candidates
         positions = [position for position in sorted(candidates) if position not in self._skip]
         certain = by_terms and not self._template.comparisons
         test = self._template.passes if by_terms else self._template.matches

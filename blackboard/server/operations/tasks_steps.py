@@ -10,6 +10,7 @@ from blackboard.board import Transaction
 from blackboard.board.leases import Ending, Lease
 from blackboard.board.limits import check_value
 from blackboard.board.shapes import null
+from blackboard.board.watches import NO_KEY
 from blackboard.risks import Risk
 from blackboard.server.call import Body, Call, Seconds, Wait
 from blackboard.server.catalogue import Feature, Who
@@ -56,7 +57,7 @@ async def take(call: Call, space: str, body: Take) -> Taken | None:
         node.part(Presence).note(call)
         taker = await queues.taker_for(board, call.caller, space)
         # The watch is stirred by the lobby, and by the board when rights change or the server stops.
-        waiter = Waiter(taker, board.watch(space, TASKS, wanted=lambda event: False))
+        waiter = Waiter(taker, board.watch(space, NO_KEY))
         with node.part(Lobby).waiting(waiter), waiter.watch:
             if taken := await _try(call, waiter, seconds):
                 return taken
