@@ -30,7 +30,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     cache_bytes: Annotated[int, _about("Memory for recently used entries.")] = 48 * MIB
     max_queued_writes: Annotated[int, _about("Writes waiting for the disk before 503.")] = 10_000
     max_connections: Annotated[int, _about("Most connections, if the system allows as many files.")] = 20_000
-    max_buffered_bytes: Annotated[int, _about("Memory for large requests and unread answers.")] = 256 * MIB
+    max_buffered_bytes: Annotated[int, _about("Memory for large requests and unread answers.")] = 128 * MIB
     max_read_bytes: Annotated[int, _about("Largest read of many keys, and largest inbox.")] = 32 * MIB
     max_write_bytes: Annotated[int, _about("Most that one call may create.")] = 64 * MIB
     client_timeout: Annotated[float, _about("Seconds that a client may pause in sending or reading.")] = 60

@@ -190,6 +190,7 @@ class Server(web.Server):
             logger=log,
             access_log=None,
             auto_decompress=False,
+            read_bufsize=LARGE_BYTES,
             # It also ends headers that trickle. A proxy's minute of keep-alive should end first.
             keepalive_timeout=2 * settings.client_timeout,
         )

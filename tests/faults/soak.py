@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from statistics import median
 
@@ -121,14 +121,20 @@ async def soak(server, seconds, seed):
     return load.done, [tuple(map(median, zip(*quarter, strict=True))) for quarter in quarters]
 
 
-async def _long_form(store, seconds, seed):
+@asynccontextmanager
+async def real_server(store):
     async with AsyncExitStack() as stack:
         http = await stack.enter_async_context(aiohttp.ClientSession())
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         database = (await stack.enter_async_context(OwnPostgres())).url if store == "postgres" else None
         server = ServerProcess(http, folder, database)
         stack.push_async_callback(server.stop)
-        return await soak(await server.start(), seconds, seed)
+        yield await server.start()
+
+
+async def _long_form(store, seconds, seed):
+    async with real_server(store) as server:
+        return await soak(server, seconds, seed)
 
 
 def main():
