@@ -26,8 +26,9 @@ def announcing(folder: Path, url: str) -> Iterator[None]:
         # The wait is for a command that is looking at the lock just now.
         with suppress(filelock.Timeout):
             stack.enter_context(_lock(folder).acquire(timeout=0.25))
-            path.write_text(url + "\n")
             stack.callback(path.unlink, missing_ok=True)
+            with suppress(OSError):  # On a full disk the board can still be read and backed up, with --url.
+                path.write_text(url + "\n")
         yield
 
 

@@ -1,6 +1,7 @@
 """Reading YAML with the place of every value, and laying one file over another."""
 
 import difflib
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,9 @@ from blackboard.errors import Problem
 MAX_CHARACTERS = 256 * 1024
 MAX_VALUES = 50_000
 MAX_DEPTH = 32
+
+_PASTED_SPACES = re.compile(r"^[ \xa0]*(?:-[ \xa0]+)?(?:[\w.-]+:[ \xa0]+)?", re.MULTILINE)
+"""A line's indentation, dash and key. Copied from a web page, their spaces are often no-break ones."""
 
 
 class Layer(Struct, frozen=True):
@@ -90,7 +94,7 @@ def parse(layer: Layer) -> Placed:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
     try:
-        root = yaml.compose(layer.text.removeprefix("\ufeff"))
+        root = yaml.compose(_PASTED_SPACES.sub(_plain_spaces, layer.text.removeprefix("\ufeff")))
     except MarkedYAMLError as error:
         raise _syntax_error(layer, error) from error
     except (YAMLError, AssertionError, RecursionError) as error:
@@ -103,12 +107,18 @@ def parse(layer: Layer) -> Placed:
     return document
 
 
+def _plain_spaces(found: re.Match[str]) -> str:
+    return found[0].replace("\xa0", " ")
+
+
 def _syntax_error(layer: Layer, error: MarkedYAMLError) -> Problem:
     mark = error.problem_mark or error.context_mark
     problem = str(error.problem or error.context)
     fix = "Check the indentation, brackets and quotes here and just above."
     if "'\\t'" in problem:
         fix = "Indent with spaces, not tabs."
+    elif "'`'" in problem:
+        fix = "Remove the ``` lines around it, or put this value in quotes."
     elif "depth" in problem:
         problem, fix = f"values are nested over {MAX_DEPTH} deep", "Flatten them."
     return refusal_at(Place(layer.name, mark.line + 1, mark.column + 1), f"not valid YAML: {problem}. {fix}")

@@ -8,6 +8,7 @@ from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from statistics import median
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -30,6 +31,10 @@ class Recording(Struct):
 
 def _bad(path: Path, line: int | None, message: str) -> Problem:
     return Problem(422, "bad_csv", f"{path}, line {line}: {message}" if line else f"{path}: {message}")
+
+
+def _folded(text: str) -> str:
+    return normalize("NFKC", text).casefold()
 
 
 def read_recording(opinions: Path, truth_file: Path) -> Recording:
@@ -64,13 +69,15 @@ def read_recording(opinions: Path, truth_file: Path) -> Recording:
 
 def _read_votes(path: Path, spellings: dict[str, str]) -> dict[str, dict[str, Vote]]:
     votes: dict[str, dict[str, Vote]] = defaultdict(dict)
+    agents: dict[str, str] = {}
     for line, row in _rows(path, ("question", "agent", "answer")):
-        question, agent, answer = row["question"], row["agent"], row["answer"]
+        question, answer = row["question"], row["answer"]
+        agent = agents.setdefault(_folded(row["agent"]), row["agent"])
         if not question or not agent:
             raise _bad(path, line, f"the {'agent' if question else 'question'} is empty. Fill it in.")
         vote = Vote(
             agent,
-            spellings.setdefault(answer.casefold(), answer) if answer else None,
+            spellings.setdefault(_folded(answer), answer) if answer else None,
             _confidence(path, line, row.get("confidence", "")),
             model=row.get("model") or None,
         )
@@ -84,7 +91,7 @@ def _read_votes(path: Path, spellings: dict[str, str]) -> dict[str, dict[str, Vo
 def _read_truth(path: Path, spellings: dict[str, str]) -> dict[str, str]:
     truth: dict[str, str] = {}
     for line, row in _rows(path, ("question", "answer")):
-        question, answer = row["question"], spellings.get(row["answer"].casefold(), row["answer"])
+        question, answer = row["question"], spellings.get(_folded(row["answer"]), row["answer"])
         if not question or not answer:
             raise _bad(path, line, f"the {'answer' if question else 'question'} is empty. Fill it in.")
         if truth.setdefault(question, answer) != answer:

@@ -113,7 +113,8 @@ def split(text: str, format: Format = "markdown") -> Document:
 
 
 def _sections(text: str, format: Format, starts: list[int]) -> list[Section]:
-    lines = _LINE_END.split(text.removeprefix("\ufeff"))
+    # Text copied from a web page has no-break spaces after its marks. Passages are cut from `text` itself.
+    lines = _LINE_END.split(text.removeprefix("\ufeff").replace("\xa0", " "))
     bounds = [*starts, len(text)]
     blocks = (
         markdown_blocks(lines) if format == "markdown" else underlined_blocks(lines, plain=format == "text")

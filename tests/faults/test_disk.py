@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from faults.length import LONG
 from support.api import Team
 from support.databases import OwnPostgres, needs
 from support.servers import ServerProcess, eventually
@@ -82,7 +83,20 @@ async def test_a_file_that_cannot_be_written_is_refused_clearly(http, tmp_path, 
         await server.stop()
 
 
+async def test_a_restore_and_a_start_with_no_room(http, tmp_path, faults):
+    faults.disk("full")
+    # The shim matches the start of a path, so only these files find the disk full.
+    for files in ("server.url", "restoring-"):
+        server = await ServerProcess(http, tmp_path, **faults.variables(tmp_path / files)).start()
+        try:
+            refusal = (await server.admin.call("POST", "/v1/restore", b"backup")).refusal
+            assert refusal == ((507, "no_room") if files == "restoring-" else (422, "bad_backup"))
+        finally:
+            await server.stop()
+
+
 @needs("initdb")
+@pytest.mark.skipif(not LONG, reason="runs in scripts/faults")
 async def test_postgres_on_a_failing_disk(http, tmp_path, faults, monkeypatch):
     with monkeypatch.context() as patch:
         for name, value in faults.variables(Path(tempfile.gettempdir(), "blackboard-postgres-")).items():

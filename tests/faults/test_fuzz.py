@@ -4,7 +4,6 @@ The examples are the same on every run. ``scripts/faults fuzz`` tries many more,
 """
 
 import json
-import os
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import PurePath
@@ -12,6 +11,7 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 import pytest
+from faults.length import EXAMPLES, LONG
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -32,10 +32,9 @@ from blackboard.server.router import Router
 from blackboard.text import sentences, split
 from blackboard.text.files import text_in
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
 fuzz = settings(
-    max_examples=EXAMPLES or 40,
-    derandomize=not EXAMPLES,
+    max_examples=EXAMPLES,
+    derandomize=not LONG,
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),

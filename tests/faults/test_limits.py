@@ -12,6 +12,7 @@ import psutil
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from faults.length import LONG
 from support.api import Team
 from support.model_server import chat, model_server
 from support.tasks import step
@@ -52,6 +53,10 @@ def chain(count):
     return {"goal": "Long", "steps": [step(f"s{n}", "work", *[f"s{n - 1}"][:n]) for n in range(count)]}
 
 
+def session_of(count):
+    return {"id": "s", "topic": "All", "questions": [YES_OR_NO | {"id": f"q{n}"} for n in range(count)]}
+
+
 def rule_file(size):
     return {"text": "#" * size}
 
@@ -87,14 +92,24 @@ LIMITS = {
         lambda n: ("POST", "S/questions", YES_OR_NO | {"id": "t", "text": "x" * n}),
     ),
     "steps": (20_000, 200_000, "bad_plan", lambda n: ("POST", "S/tasks", chain(n))),
+    "memory": (
+        *(20_000, 15 * MIB, "invalid_request"),
+        lambda n: ("POST", "S/memory", {"text": "x" * n, "tier": "project"}),
+    ),
+    "session": (1000, 100_000, "invalid_request", lambda n: ("POST", "S/sessions", session_of(n))),
     "rule file": (256 * KIB, 15 * MIB, "bad_rules", lambda n: ("PUT", "/v1/rules", rule_file(n))),
     "condition": (2000, 200 * KIB, "bad_rules", lambda n: ("PUT", "/v1/rules", condition(n))),
 }
 
 
+COSTLY = ("steps", "session")
+
+
 async def test_each_limit_at_its_edge_and_far_above(capped):
     admin = capped.admin
     for name, (most, far_above, code, request) in LIMITS.items():
+        if name in COSTLY and not LONG:
+            continue
         for size in (far_above, most + 1):
             reply = await admin.call(*request(size))
             assert (name, reply.status // 100, reply.json["code"]) == (name, 4, code)
@@ -222,7 +237,7 @@ def test_a_small_document_that_unpacks_to_a_huge_one_is_refused():
     paragraph = b"<w:p><w:r><w:t>Hello</w:t></w:r></w:p>"
     assert text_in(PurePath("a.docx"), word_file([paragraph]))[0] == "Hello"
     bombs = {"a.docx": word_file([paragraph * 10_000] * 100)}
-    if sys.platform == "linux":  # Elsewhere only its time is limited.
+    if LONG and sys.platform == "linux":  # Elsewhere only its time is limited.
         bombs["a.pdf"] = pdf_of_spaces(20_000)
     for name, data in bombs.items():
         assert len(data) < MIB

@@ -1,14 +1,14 @@
 """Every operation, called with values drawn from its own schemas and then spoilt. None may fail with 500."""
 
 import json
-import os
 import random
 from urllib.parse import quote
 
+from faults.length import EXAMPLES, LONG
 from support.api import Team
 from support.tasks import inbox, step, submit
 
-ROUNDS = int(os.environ.get("FUZZ_EXAMPLES", 0)) // 20 or 3
+ROUNDS = EXAMPLES // 10
 TEXTS = [
     "",
     " ",
@@ -138,7 +138,7 @@ async def test_no_request_meets_an_internal_error(start, caplog):
         "escalations/": [each["id"] for each in await inbox(ana)],
     }
     document = await ana.get("/openapi.json")
-    drawing = Drawing(document, known, (os.environ.get("FUZZ_EXAMPLES") and random.random()) or 1)
+    drawing = Drawing(document, known, random.random() if LONG else 1)
     failed, succeeded = {}, set()
     for _ in range(ROUNDS):
         for template, methods in document["paths"].items():

@@ -11,6 +11,7 @@ from blackboard.access.leaving import withdraw_again
 from blackboard.board import SYSTEM, Transaction
 from blackboard.board.history.archive import packed, parts_of, unpacked
 from blackboard.board.history.restoring import Contents, restore
+from blackboard.errors import Problem
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.operations.files import Storage
@@ -31,18 +32,30 @@ async def back_up(call: Call) -> web.StreamResponse:
     return await call.stream(packed(parts), {"Content-Type": "application/gzip"})
 
 
+async def _receive(call: Call, path: Path) -> None:
+    try:
+        with path.open("wb") as file:
+            async for chunk in call.node.traffic.chunks(call.http):
+                await asyncio.to_thread(file.write, chunk)
+    except ConnectionError:
+        raise
+    except OSError as error:
+        raise Problem(
+            507,
+            "no_room",
+            f"The backup cannot be saved in the data folder: {error.strerror}. Nothing was changed.",
+        ) from error
+
+
 @feature.operation("POST /v1/restore", "board.restore", who=Who.ADMIN)
 async def restore_backup(call: Call, replace: bool = False, despite_faults: bool = False) -> Contents:
     """Replace the whole board with the backup in the request's body. It needs `replace=true`.
 
     Every server of the board then starts afresh by itself.
     """
-    request = call.http
     with TemporaryDirectory(prefix="restoring-", dir=call.node.options.data) as folder:
         path = Path(folder, "backup")
-        with path.open("wb") as file:
-            async for chunk in call.node.traffic.chunks(request):
-                await asyncio.to_thread(file.write, chunk)
+        await _receive(call, path)
         await call.refresh()
         return await call.see_through(
             restore(
