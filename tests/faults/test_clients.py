@@ -100,15 +100,19 @@ async def test_answers_that_are_never_read_are_bounded_and_dropped(start, connec
     keys = [f"big/{n}" for n in range(8)]
     await team.ana.post("S/txn", {"writes": [{"key": key, "value": "x" * 10**6} for key in keys]})
     deaf, body = await team.ana.add_agent("deaf"), json.dumps({"keys": keys})
-    readers = [(await connect(server, head(deaf, "POST", "read", len(body)) + body))[0] for _ in range(6)]
+    request = head(deaf, "POST", "read", len(body)) + body
+    readers, writers = zip(*[await connect(server, request) for _ in range(6)], strict=True)
     statuses = [await status_of(reader) for reader in readers]
     assert Counter(statuses) == {200: 3, 429: 3}
     assert len((await team.bo.get("S/entries/big/0"))["value"]) == 10**6
+    for writer in writers:
+        writer.transport.abort()
 
-    async def served_again():
-        return (await deaf.call("POST", "S/read", {"keys": keys})).status == 200
-
-    await eventually(served_again)
+    await grow_impatient(server)
+    reader, _ = await connect(server, request)
+    assert await status_of(reader) == 200
+    await eventually(lambda: not server.node.traffic._bytes.used)
+    assert await until_closed(reader) < 8 * 10**6
 
 
 async def test_many_parked_polls_of_one_agent_leave_room_for_others(start, connect):
