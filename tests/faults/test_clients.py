@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import asynccontextmanager, suppress
 
 import pytest
+from msgspec.structs import replace
 from support.api import Team
 from support.servers import eventually
 
@@ -95,7 +96,7 @@ async def test_malformed_http_is_refused_and_not_logged(server, connect, caplog)
 
 
 async def test_answers_that_are_never_read_are_bounded_and_dropped(start, connect):
-    server = await start(max_buffered_bytes=32 * MIB, client_timeout=3)
+    server = await start(max_buffered_bytes=32 * MIB)
     team = await Team.gather(server.admin)
     keys = [f"big/{n}" for n in range(8)]
     await team.ana.post("S/txn", {"writes": [{"key": key, "value": "x" * 10**6} for key in keys]})
@@ -108,7 +109,9 @@ async def test_answers_that_are_never_read_are_bounded_and_dropped(start, connec
     for writer in writers:
         writer.transport.abort()
 
-    await grow_impatient(server)
+    # Only now, since a busy machine could make the steps above too slow for it.
+    server.options.settings = replace(server.options.settings, client_timeout=0.5)
+    await server.restart()
     reader, _ = await connect(server, request)
     assert await status_of(reader) == 200
     await eventually(lambda: not server.node.traffic._bytes.used)
