@@ -119,7 +119,7 @@ async def own_postgres():
 @pytest.mark.parametrize("writes_since", [0, 20])
 async def test_nodes_start_afresh_when_the_database_is_restored(own_postgres, join, tmp_path, writes_since):
     """The second case has a node come back to a log that has grown past its head by another road."""
-    url, programs = own_postgres.url, Path(shutil.which("initdb")).parent
+    url, programs = own_postgres.url, Path(shutil.which("initdb")).resolve().parent
     node = await join(url, process=True)
     ana = (await Team.gather(node.admin)).ana
     await run(programs / "pg_dump", "--format=custom", "--file", tmp_path / "dump", url)
@@ -142,7 +142,7 @@ async def test_nodes_start_afresh_when_the_database_is_restored(own_postgres, jo
     finally:
         node.process.send_signal(signal.SIGCONT)
 
-    assert b"serving on" in await node.process.stdout.readline()
+    await node.process.stdout.readuntil(b"serving on")
     assert (await ana.get("S/entries/brief"))["version"] == 1
     assert (await lost_agent.call("GET", "S/entries/brief")).status == 401
     assert (await ana.call("GET", "S/events", cursor=lost, wait=0)).refusal == (410, "resync")
