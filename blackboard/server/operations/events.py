@@ -7,12 +7,16 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from blackboard.access.registry import REGISTRY, capabilities_of
 from blackboard.board import Entry, Event
 from blackboard.board.cursors import cursor_at, revision_of
 from blackboard.board.limits import check_key_text
 from blackboard.board.watches import EVERY_SPACE
 from blackboard.server.call import Call, Limit, Wait
 from blackboard.server.catalogue import Feature, Who
+from blackboard.sessions.panels.questions import QUESTIONS
+from blackboard.sessions.session import SESSIONS
+from blackboard.tasks.records import TASKS
 
 feature = Feature("Watching")
 
@@ -69,6 +73,15 @@ def _work(items: list[Any]) -> Work:
     return Work(items, sha256(msgspec.json.encode(items)).hexdigest()[:16])
 
 
+async def _answers_to(call: Call) -> list[bytes]:
+    """The agent's name and its capabilities."""
+    caller = call.caller
+    able = [
+        name for space in caller.spaces or () for name in await capabilities_of(call.board, caller, space)
+    ]
+    return [name.encode() for name in {caller.actor, *able}]
+
+
 @feature.operation("GET /v1/work", "work.list", who=Who.AGENT)
 async def list_work(call: Call, wait: Wait = 0, cursor: str | None = None) -> Work:
     """List what awaits you in any of your spaces, waiting for something if there is nothing yet.
@@ -78,15 +91,27 @@ async def list_work(call: Call, wait: Wait = 0, cursor: str | None = None) -> Wo
     sources = call.node.catalogue.work_sources
     latest = _work([])
     known = cursor or latest.cursor
+    idle, gate = known == latest.cursor, call.node.gate
+    names: list[bytes] = []
+    names_epoch = None
 
     async def look() -> Work | None:
-        nonlocal latest
+        nonlocal latest, names, names_epoch
+        if idle:
+            names_epoch, names = gate.epoch, await _answers_to(call)
         latest = _work([item for source in sources.values() for item in await source(call)])
         return None if latest.cursor == known else latest
 
     def concerns_caller(event: Event) -> bool:
+        if event.key.startswith(REGISTRY):
+            return event.actor == call.caller.actor
+        # New work names its seat or its capability, so it need not wake every idle agent in the space.
+        if names_epoch == gate.epoch and event.key.startswith((QUESTIONS, SESSIONS, TASKS)):
+            value = event.value or b""
+            if not any(name in value for name in names):
+                return False
         only = call.node.catalogue.work_events.get(event.key[: event.key.find("/") + 1], event.type)
         return event.type == only and call.caller.in_audience(event)
 
-    watch = call.board.watch(EVERY_SPACE, *sources, wanted=concerns_caller)
+    watch = call.board.watch(EVERY_SPACE, REGISTRY, *sources, wanted=concerns_caller)
     return await call.until(look, watch, wait) or latest
