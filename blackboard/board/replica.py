@@ -169,7 +169,7 @@ class Replica(View):
 
     async def version(self, space: str, key: str, version: int) -> Event | None:
         latest = await self.latest(space, key)
-        if latest is None or version > latest.version:
+        if latest is None or not 0 < version <= latest.version:
             return None
         return latest if latest.version == version else await self.store.version(space, key, version)
 
