@@ -131,7 +131,7 @@ async def _walk(server: Server, crowd: Crowd, interfaces: Iterable[str], watch: 
     async with AsyncClient(server.url, crowd.agents[0].token, space="team") as client:
         for interface, jobs in (
             ("HTTP", http_reads(crowd, catalogue)),
-            ("console", pages(crowd, await Visitor.of(crowd.ana))),
+            ("console", pages(crowd, await Visitor.of(crowd.ana), await Visitor.of(crowd.admin))),
             ("MCP", tools(crowd)),
             ("client", client_calls(crowd, client, folder)),
             ("command", commands(crowd, folder)),
@@ -197,7 +197,8 @@ def _print_gaps(results: dict[str, list[Timings]], interfaces: Iterable[str]) ->
         "HTTP": set(load_catalogue().operations),
         "console": set(_routes(ROUTES)),
         "MCP": {tool.name for tool in TOOLS},
-        "client": {name for name in vars(Client) if name[0] != "_"} - {"close", "using", "path", "request"},
+        "client": {name for name in vars(Client) if name[0] != "_"}
+        - {"close", "using", "path", "request", "space"},
         "command": command_names(),
     }
     for interface in interfaces:

@@ -72,7 +72,7 @@ def _heavy_writes(crowd: Crowd) -> dict[str, list[Request]]:
             ask("entries.put", "ana", text, key="large/document"),
             ask("files.put", "ana", text.encode(), key="large/file"),
             ask("opinions.give", "busy", cited, id="open-1"),
-            ask("memory.add_document", "ana", {"text": text[: len(text) // 2], "source": "big.md"}),
+            ask("memory.add_document", "ana", {"text": text[: len(text) // 10], "source": "big.md"}),
             ask("hosts.report", "admin", HOST),
             ask(
                 "reviews.start", "ana", {"id": "big", "name": "big.md", "text": text.replace("seven", "six")}
@@ -112,7 +112,8 @@ def http_writes(crowd: Crowd, catalogue: Mapping[str, Operation]) -> Iterator[Jo
     return _sent(crowd, catalogue, _heavy_writes(crowd) | {"": writes(crowd.scene)})
 
 
-def pages(crowd: Crowd, visitor: Visitor) -> Iterator[Job]:
+def pages(crowd: Crowd, visitor: Visitor, admin: Visitor) -> Iterator[Job]:
+    yield Job("GET /rules/evidence", partial(admin.html, "rules/evidence"), repeatable=True)
     plain = "inbox", "sessions", "tasks", "board", "overview", "rules", "people"
     for name, address, case in (
         *((name, name, "") for name in plain),
@@ -121,7 +122,6 @@ def pages(crowd: Crowd, visitor: Visitor) -> Iterator[Job]:
         ("entry", "entry?space=team&key=large/1", "64 KB value"),
         ("entry", "entry?space=team&key=long", "long history"),
         ("entry", "entry?space=team&key=reviews/big/v1", "large document"),
-        ("rules/evidence", "rules/evidence?space=team", ""),
         ("memory", "memory?space=team&query=links", ""),
         ("traces/{id}", f"traces/{TRACE}", "long trace"),
         ("inbox/{id}", f"inbox/{crowd.scene.escalation}", ""),
