@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import sys
 
 import pytest
 from support.api import Team
@@ -69,7 +68,7 @@ async def test_schemathesis_finds_no_server_error(start, tmp_path, who, caplog):
     ]
     (tmp_path / "schemathesis.toml").write_text(configuration(ids))
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"),
+        *(os.environ.get("SCHEMATHESIS", "schemathesis"), "run", f"{server.url}/openapi.json"),
         *("--header", f"Authorization: Bearer {caller.token}", "--no-color", "--max-redirects", "0"),
         *("--include-operation-id-regex", f"^({'|'.join(names)})$"),
         *("--checks", "not_a_server_error,response_schema_conformance,status_code_conformance"),
