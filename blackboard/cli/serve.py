@@ -48,6 +48,8 @@ async def _serve_until(stop: asyncio.Event, options: Options) -> None:
         ends = [node.spawn(event.wait()) for event in (stop, node.board.superseded)]
         # A full collection would otherwise walk every imported module, and stall all requests meanwhile.
         gc.freeze()
+        # Requests in flight hold thousands of young objects, which the usual threshold walks again and again.
+        gc.set_threshold(10_000)
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         gc.unfreeze()
 

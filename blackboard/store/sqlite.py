@@ -1,8 +1,10 @@
 """The default store: one SQLite file, written by one server."""
 
 import asyncio
+import json
 import threading
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
@@ -33,9 +35,9 @@ T = TypeVar("T")
 
 DATABASE_FILE = "board.sqlite"
 
-_LATEST = f"""SELECT {EVENT_COLUMNS} FROM events e WHERE revision = coalesce(
-    (SELECT revision FROM entries WHERE space = ?1 AND key = ?2),
-    (SELECT revision FROM past WHERE space = ?1 AND key = ?2 ORDER BY version DESC LIMIT 1))"""
+_LATEST = """json_each(?2) k CROSS JOIN events e ON e.revision = coalesce(
+    (SELECT revision FROM entries WHERE space = ?1 AND key = k.value),
+    (SELECT revision FROM past WHERE space = ?1 AND key = k.value ORDER BY version DESC LIMIT 1))"""
 _HISTORY = """events e WHERE version > ?3 AND revision IN (
     SELECT * FROM (
         SELECT revision FROM past WHERE space = ?1 AND key = ?2 AND version > ?3 ORDER BY version LIMIT ?4)
@@ -92,7 +94,11 @@ class _Dialect(Queries):
         return await self.page_each(f"SELECT {EVENT_COLUMNS} FROM {source}", (parameters,), limit, max_bytes)
 
     async def latest(self, addresses: Collection[Address], max_bytes: int) -> Page:
-        return await self.page_each(_LATEST, addresses, len(addresses), max_bytes)
+        by_space: defaultdict[str, list[str]] = defaultdict(list)
+        for space, key in addresses:
+            by_space[space].append(key)
+        each = [(space, json.dumps(keys, ensure_ascii=False)) for space, keys in by_space.items()]
+        return await self.page_each(f"SELECT {EVENT_COLUMNS} FROM {_LATEST}", each, len(addresses), max_bytes)
 
     async def version(self, space: str, key: str, version: int) -> Event | None:
         events, _ = await self.history(space, key, max(version - 1, 0), 1, 1)
@@ -146,7 +152,7 @@ class _Writer(_Connected, Lock):
     def __init__(self, connection: apsw.Connection, mark: Mark) -> None:
         self.connection = connection
         self.mark = mark
-        self.connection.pragma("cache_size", -16_000)
+        self.connection.pragma("cache_size", -32_000)
         self.connection.pragma("wal_autocheckpoint", 8000)
         self.thread = ThreadPoolExecutor(1, "commit")
 

@@ -29,7 +29,8 @@ _ENVELOPE_LEVELS = 4
 
 _NAME = "context[-_]policy"
 _MENTION = re.compile(_NAME, re.IGNORECASE)
-_MENTION_IN_JSON = re.compile(_NAME.encode(), re.IGNORECASE)
+_WITHHELD_IN_JSON = re.compile(re.escape(WITHHELD.encode()))
+_MENTION_IN_JSON = re.compile(_NAME.encode())
 # It opens a line, in whatever punctuation makes a comment there. In backticks it is only being talked about.
 _MARK = re.compile(rf"[^\w`]*{_NAME}[\s*]*[:=：]+(.*)", re.IGNORECASE | re.DOTALL)
 _INSIDE_A_LINE = re.compile(rf"(?<!`)(?:<!--|[\[({{])\s*{_NAME}\s*[:=：]", re.IGNORECASE)
@@ -76,14 +77,14 @@ async def carry_original(tx: Transaction, old: Event, new: Event) -> None:
 
 async def as_written(view: View, caller: Caller, shared: Event) -> Event:
     """The version with its private paragraphs, if the caller is their author."""
-    if WITHHELD.encode() not in (shared.value or b""):
+    if not _WITHHELD_IN_JSON.search(shared.value or b""):
         return shared
     original = await view.get(shared.space, _original_key(shared))
     return replace(shared, value=original.value) if original and caller.in_audience(original) else shared
 
 
 def _mentions_policy(json: bytes) -> bool:
-    return (b"olicy" in json or b"OLICY" in json) and bool(_MENTION_IN_JSON.search(json))
+    return _MENTION_IN_JSON.search(json.lower()) is not None
 
 
 def _not_shareable() -> Problem:
