@@ -71,6 +71,8 @@ class Caller(Struct, frozen=True, kw_only=True):
 
     def may_read(self, event: Event) -> bool:
         """The check on every read: the audience, and the token's own limits."""
+        if self.prefixes is None and self.actions is None:
+            return self.in_audience(event)
         return self.in_audience(event) and self.covers(event.key) and self.may("read")
 
 

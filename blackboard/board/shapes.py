@@ -1,6 +1,7 @@
 """How an event looks to a client."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated
 
 import msgspec
@@ -62,7 +63,9 @@ def details_of(event: Event) -> Details:
     return _details.decode(event.details or b"{}")
 
 
+@lru_cache(1024)
 def moment(seconds: float) -> datetime:
+    """Cached, because all the events of a commit share one time."""
     return datetime.fromtimestamp(seconds, UTC)
 
 
