@@ -6,7 +6,7 @@ A partial index holds just these, so that other writes pay nothing for it.
 from collections.abc import Collection
 from typing import Literal, NamedTuple, get_args
 
-from blackboard.store.base import Store
+from blackboard.store.base import Queries, Store
 from blackboard.store.records import Address, KeyRange
 
 Type = Literal["session.opened", "task.submitted", "message.sent", "model.called"]
@@ -38,15 +38,17 @@ async def latest(
     return [Landmark(*record) for record in found]
 
 
-async def lives(store: Store, addresses: Collection[Address]) -> list[list[tuple[str, float]]]:
+async def lives(store: Queries, addresses: Collection[Address]) -> list[list[tuple[str, float]]]:
     """For each key, the type and time of its versions."""
     sources = [store.revisions_under(space, KeyRange(key, key + "\x01")) for space, key in addresses]
     if not sources:
         return []
     found: dict[Address, list[tuple[str, float]]] = {}
-    for space, key, type, time in await store.fetch_each(
-        f"SELECT space, key, type, time FROM events WHERE revision IN ({sources[0][0]}) ORDER BY revision",
+    # Sorted here: given ORDER BY revision, PostgreSQL walks the whole log for each key.
+    records = await store.fetch_each(
+        f"SELECT revision, space, key, type, time FROM events WHERE revision IN ({sources[0][0]})",
         [parameters for _, parameters in sources],
-    ):
+    )
+    for _, space, key, type, time in sorted(map(tuple, records)):
         found.setdefault((space, key), []).append((type, time))
     return list(found.values())

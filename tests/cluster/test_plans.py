@@ -4,7 +4,7 @@ import pytest
 from support.databases import connected
 
 from blackboard.settings import Settings
-from blackboard.store import Event, KeyRange, Row
+from blackboard.store import Event, KeyRange, Row, landmarks
 from blackboard.store.opening import open_store
 
 FILL = """
@@ -32,6 +32,7 @@ async def rows_read_by_each_query(store):
             "changes": lambda: lock.changes("s", keys, 100, 150, 10, 1000),
             "log": lambda: lock.log(100, 10, 1000),
             "hash_at": lambda: lock.hash_at(100),
+            "lives": lambda: landmarks.lives(lock, [("s", "k/1")]),
             "rows": lambda: lock.rows(["r/1", "none"]),
             "scan_rows": lambda: lock.scan_rows(KeyRange.under("r/"), 10),
             "next_alarms": lambda: lock.next_alarms(10),
