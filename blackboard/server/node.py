@@ -28,8 +28,8 @@ from blackboard.server.repeats import Once, Repeated
 from blackboard.server.traffic import LARGE_BYTES, Traffic
 from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.settings import Settings
-from blackboard.tasks.chains import Chains
-from blackboard.tasks.loops import LoopFound, tell_people
+from blackboard.tasks.messages.chains import Chains
+from blackboard.tasks.messages.loops import LoopFound, tell_people
 
 log = logging.getLogger(__name__)
 

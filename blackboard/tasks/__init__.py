@@ -1,1 +1,1 @@
-"""Work that agents share out: tasks and their steps, messages, and the loops that either can fall into."""
+"""Work that agents share out: tasks, their plans, and the steps that agents take."""

@@ -18,7 +18,7 @@ from blackboard.sessions.panels.reopening import close_question
 from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.sessions.session import Session
 from blackboard.tasks import standings, states
-from blackboard.tasks.messaging import report_task
+from blackboard.tasks.messages.sending import report_task
 from blackboard.tasks.records import TASKS, Step, Task, no_such_task
 from blackboard.tasks.states import COMPLETED, FAILED, RUNNING, Progress
 

@@ -11,7 +11,7 @@ from blackboard.server.catalogue import load_catalogue
 from blackboard.sessions import lifecycle
 from blackboard.sessions.escalations import Escalation
 from blackboard.tasks import states
-from blackboard.tasks.envelopes import Message
+from blackboard.tasks.messages.envelopes import Message
 
 EVENTS = DOCS / "reference/events.md"
 TABLED = "step|task|session|message|escalation"

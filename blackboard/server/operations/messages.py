@@ -17,9 +17,17 @@ from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
 from blackboard.sessions.escalations import Escalation
 from blackboard.sessions.session import Id
-from blackboard.tasks import envelopes, mailboxes, messaging
-from blackboard.tasks.envelopes import ATTACHMENTS, MESSAGES, OPEN, Message, NewMessage, find_message, party
-from blackboard.tasks.loops import Loop, tell_people
+from blackboard.tasks.messages import envelopes, mailboxes, sending
+from blackboard.tasks.messages.envelopes import (
+    ATTACHMENTS,
+    MESSAGES,
+    OPEN,
+    Message,
+    NewMessage,
+    find_message,
+    party,
+)
+from blackboard.tasks.messages.loops import Loop, tell_people
 
 feature = Feature("Messages")
 
@@ -38,7 +46,7 @@ async def send(call: Call, space: str, body: NewMessage) -> Message:
 
     async def work(tx: Transaction) -> Message:
         rules = await node.rulebook.in_force(tx, space)
-        return await messaging.send(tx, rules, space, body, node.chains.fresh_start)
+        return await sending.send(tx, rules, space, body, node.chains.fresh_start)
 
     return await call.write(work)
 
@@ -137,7 +145,7 @@ async def attach(call: Call, space: str, body: Attachment) -> Reference:
         if parent and body.recipient in (None, parent.sender):
             to = parent.from_
         else:
-            to = await messaging.recipient_of(tx, space, body.recipient or caller.principal)
+            to = await sending.recipient_of(tx, space, body.recipient or caller.principal)
         key, audience = f"{ATTACHMENTS}{tx.next_revision}", envelopes.audience_of(party(caller), to)
         return Reference(
             key, (await tx.put(space, key, value, type="message.attached", audience=audience)).version
@@ -171,7 +179,7 @@ async def break_cycle(node: Node, tx: Transaction, name: str, _: bytes) -> None:
 
 @feature.ruling("message")
 async def approval_ruled(node: Node, tx: Transaction, escalation: Escalation) -> None:
-    await messaging.send_ruling(tx, escalation)
+    await sending.send_ruling(tx, escalation)
 
 
 @feature.trigger

@@ -20,7 +20,7 @@ from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
-from blackboard.tasks.quotas import allowance_for
+from blackboard.tasks.messages.quotas import allowance_for
 
 feature = Feature("Models")
 

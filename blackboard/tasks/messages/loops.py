@@ -12,7 +12,7 @@ from blackboard.errors import Problem
 from blackboard.sessions.escalations import ESCALATIONS, Escalation, escalate
 from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.store import KeyRange
-from blackboard.tasks.envelopes import audience_of
+from blackboard.tasks.messages.envelopes import audience_of
 from blackboard.tasks.records import Holder
 
 LOOPS = "_loops/"

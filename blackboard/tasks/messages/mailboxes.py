@@ -9,7 +9,7 @@ from blackboard.access.installed import summon
 from blackboard.board import Transaction, View
 from blackboard.sessions.escalations import withdraw
 from blackboard.store import KeyRange
-from blackboard.tasks.envelopes import OPEN, Message
+from blackboard.tasks.messages.envelopes import OPEN, Message
 from blackboard.tasks.records import Holder
 
 

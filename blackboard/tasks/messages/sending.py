@@ -15,8 +15,8 @@ from blackboard.board.causes import act_on
 from blackboard.board.shapes import moment
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Escalation, escalate
-from blackboard.tasks import mailboxes, quotas
-from blackboard.tasks.envelopes import (
+from blackboard.tasks.messages import mailboxes, quotas
+from blackboard.tasks.messages.envelopes import (
     MESSAGES,
     OPEN,
     REQUESTS,
@@ -28,7 +28,7 @@ from blackboard.tasks.envelopes import (
     party,
     referenced,
 )
-from blackboard.tasks.loops import Loop, LoopFound
+from blackboard.tasks.messages.loops import Loop, LoopFound
 from blackboard.tasks.records import Holder, Task, holder_named, ids_of
 
 FreshStart = Callable[[str, Holder], int]

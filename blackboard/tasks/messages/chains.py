@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from blackboard.board import Board, Caller, Event, Origin
 from blackboard.board.shapes import details_of
-from blackboard.tasks.loops import Loop, LoopFound
+from blackboard.tasks.messages.loops import Loop, LoopFound
 from blackboard.tasks.records import Holder
 
 _NEW_WORK = frozenset({"step.started", "tuple.taken"})

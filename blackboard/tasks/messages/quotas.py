@@ -3,7 +3,7 @@
 from blackboard.access.budgets import Allowance, cost_in
 from blackboard.board import Event, View
 from blackboard.errors import Problem
-from blackboard.tasks.envelopes import MESSAGES, Message, Quota
+from blackboard.tasks.messages.envelopes import MESSAGES, Message, Quota
 
 
 def _spent_row(message: Message) -> str:

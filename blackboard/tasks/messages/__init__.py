@@ -1,0 +1,1 @@
+"""Messages between agents, and the loops that agents can fall into by answering each other."""
