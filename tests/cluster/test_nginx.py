@@ -16,7 +16,7 @@ from support.api import Api, Team, escaped
 from support.databases import needs, run
 from support.servers import ADMIN_TOKEN, eventually
 
-from blackboard.cli.serve import serve_command
+from blackboard.cli.admin.serve import serve_command
 from blackboard.settings import Settings
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "deployment"

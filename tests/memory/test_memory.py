@@ -7,7 +7,7 @@ import pytest
 from support.api import Team
 from support.tasks import step, submit
 
-from blackboard.cli.inbox_text import escalation_text
+from blackboard.cli.sessions.inbox_text import escalation_text
 
 SECRET = "My salary target is 91000 zorkmids"
 

@@ -2,7 +2,7 @@ import docx
 import pytest
 from fpdf import FPDF
 
-from blackboard.cli.documents import read_document
+from blackboard.cli.shared.documents import read_document
 from blackboard.errors import Problem
 from blackboard.text import split
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from blackboard.cli.console import launch, no_browser_option
+from blackboard.cli.admin.console import launch, no_browser_option
 from blackboard.cli.demo.team import example_board
-from blackboard.cli.options import say
-from blackboard.cli.signals import when_told_to_stop
+from blackboard.cli.shared.printing import say
+from blackboard.cli.shared.signals import when_told_to_stop
 
 
 async def _demo(data: Path, port: int, no_browser: bool) -> None:

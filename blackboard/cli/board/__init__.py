@@ -1,0 +1,1 @@
+"""Commands that read and write the board, and look after its history."""

@@ -1,0 +1,1 @@
+"""Commands that review, brainstorm and decide."""

@@ -1,0 +1,1 @@
+"""What commands have in common: flags, reaching a server, and the terminal. No command is here."""

@@ -1,0 +1,1 @@
+"""Commands that run agents, and give them work and memory."""
