@@ -61,6 +61,8 @@ class Waiting(Struct):
 
     id: str
     space: str
+    kind: str
+    question: str
     state: str
     risk: str | None
     group: str | None
@@ -121,6 +123,7 @@ async def escalate(
         escalation.reason += f" It would go to {owner}, who is not a member of this space."
     escalation.id = f"{space.name}-{tx.next_revision}"
     escalation.opened_at = moment(tx.now)
+    tx.never_written(space.name, ESCALATIONS + escalation.id)
     await _deliver(tx, rules, escalation, "escalation.opened", audience)
     return escalation
 

@@ -15,8 +15,15 @@ from blackboard.sessions.panels import rounds
 from blackboard.sessions.panels.conflicts import comparison
 from blackboard.sessions.panels.mediation import Recommendation, recommendation_on
 from blackboard.sessions.panels.opinions import Opinion, filled_slots, slot, visible
-from blackboard.sessions.panels.questions import Question, Stale, find_question, load_questions, may_see
-from blackboard.sessions.session import Progress, Session, load_session, progress_in, progress_row
+from blackboard.sessions.panels.questions import (
+    QUESTIONS,
+    Question,
+    Stale,
+    find_question,
+    load_questions,
+    may_see,
+)
+from blackboard.sessions.session import SESSIONS, Progress, Session, load_session, progress_in, progress_row
 
 
 class QuestionView(Question, kw_only=True):
@@ -41,6 +48,17 @@ def _rests_on(question: Question, claims: Sequence[Opinion | Recommendation]) ->
     ]
     grounds = {claim.rests_on for claim in backing}
     return "inferred" if "inferred" in grounds else "confirmed" if "confirmed" in grounds else None
+
+
+async def read_ahead(view: View, questions: Sequence[tuple[str, str]]) -> None:
+    """Fetch questions, each named by space and id, with their opinions and sessions, in two trips."""
+    addresses = [(space, QUESTIONS + id) for space, id in questions]
+    await view.prefetch(addresses)
+    found = [question for address in addresses if (question := await view.load(*address, Question))]
+    await view.prefetch(
+        [(each.space, slot(each, agent)) for each in found for agent in each.panel]
+        + [(each.space, SESSIONS + each.session) for each in found if each.session]
+    )
 
 
 async def view_of(view: View, caller: Caller, question: Question) -> QuestionView:

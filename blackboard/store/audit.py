@@ -1,17 +1,19 @@
 """Searching the log, checking the table of entries against it, and erasing from it."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 
-from blackboard.store.base import EVENT_COLUMNS, Lock, Queries, Store
-from blackboard.store.records import Address, Event, KeyRange
+from blackboard.store.base import Lock, Queries, Record, Store
+from blackboard.store.records import Address, Event, KeyRange, Row
 
 READ = "read"
 """The type of a record of versions read. Its key is what all their keys start with."""
 
-_STRIDE = 250
+_FIRST_STRIDE, _LONGEST_STRIDE = 250, 4000
+"""Matches sought at once. Most readers want one page, and the rest usually want all."""
+_PAGE = 500
 _WINDOW = 250_000
 """Revisions searched at a stretch, so that searches take turns."""
 
@@ -50,23 +52,37 @@ async def select(
     """Pages of the selected events, in order."""
     tests, parameters = selection.sql()
     query = f"SELECT revision, length(value) FROM events WHERE revision > ? AND revision <= ?{tests} "
+    stride = _FIRST_STRIDE
     while after < through:
         end = through if selection.trace_id else min(after + _WINDOW, through)
-        found = await store.scan(f"{query} ORDER BY revision LIMIT {_STRIDE}", (after, end, *parameters))
-        after = found[-1][0] if len(found) == _STRIDE else end
-        page: list[int] = []
-        size = 0
-        for revision, length in found:
-            page.append(revision)
-            size += length or 0
-            if size >= max_bytes or revision == found[-1][0]:
-                yield await at_revisions(store, page)
-                page, size = [], 0
+        found = await store.scan(f"{query} ORDER BY revision LIMIT {stride}", (after, end, *parameters))
+        after = found[-1][0] if len(found) == stride else end
+        for revisions in _in_pages(found, max_bytes):
+            yield await store.at_revisions(revisions)
+        stride = min(4 * stride, _LONGEST_STRIDE)
 
 
-async def at_revisions(source: Queries, revisions: Collection[int]) -> list[Event]:
-    query = f"SELECT {EVENT_COLUMNS} FROM events e WHERE revision = ?"
-    return [Event(*record) for record in await source.fetch_each(query, [(each,) for each in revisions])]
+async def rows_with_values(store: Store, max_bytes: int) -> AsyncIterator[list[Row]]:
+    """Pages of every row that holds more than its key."""
+    query = "SELECT key, length(value) FROM side_rows WHERE key > ? AND length(value) > 0 ORDER BY key"
+    after = ""
+    while found := await store.scan(f"{query} LIMIT {_LONGEST_STRIDE}", (after,)):
+        after = found[-1][0]
+        for keys in _in_pages(found, max_bytes):
+            yield await store.rows(keys)
+
+
+def _in_pages(sized: Sequence[Record], max_bytes: int) -> Iterator[list[Any]]:
+    """Of pairs of a name and its value's size, the names whose values can be fetched at once."""
+    page, size = [], 0
+    for name, length in sized:
+        page.append(name)
+        size += length or 0
+        if size >= max_bytes or len(page) == _PAGE:
+            yield page
+            page, size = [], 0
+    if page:
+        yield page
 
 
 async def stray_entries(snapshot: Queries, limit: int) -> list[Address]:

@@ -94,6 +94,11 @@ class Queries(ABC):
         )
         return Event(*found[0]) if found else None
 
+    async def at_revisions(self, revisions: Collection[int]) -> list[Event]:
+        """In the order given."""
+        query = f"SELECT {EVENT_COLUMNS} FROM events e WHERE revision = ?"
+        return [Event(*record) for record in await self.fetch_each(query, [(each,) for each in revisions])]
+
     async def history(self, space: str, key: str, after: int, limit: int, max_bytes: int) -> Page:
         source = "events e WHERE space = ? AND key = ? AND version > ? ORDER BY version"
         return await self.page(source, (space, key, after), limit, max_bytes)

@@ -81,6 +81,14 @@ class Connected(Queries):
         possible = [(space, key) for space, key in addresses if "\0" not in space + key]
         return await self.page(_LATEST, columns(possible, 2), len(possible), max_bytes)
 
+    async def at_revisions(self, revisions: Collection[int]) -> list[Event]:
+        found = await self.fetch(
+            f"SELECT {EVENT_COLUMNS} FROM unnest(?::int8[]) AS wanted (revision), "
+            "LATERAL (SELECT * FROM events WHERE revision = wanted.revision LIMIT 1) e",
+            (list(revisions),),
+        )
+        return [Event(*record) for record in found]
+
     async def entries(self, space: str, keys: KeyRange, limit: int, max_bytes: int) -> Page:
         # The inner LIMIT makes this a look-up for each key, whatever the planner thinks of the tables' sizes.
         source = (

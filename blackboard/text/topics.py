@@ -44,12 +44,13 @@ class TopicFinder:
 
     def is_title(self, title: str) -> bool:
         """Whether a section with this title is about the topic."""
-        phrases = self._headings.found_in(title)
+        if not (phrases := self._headings.found_in(title)):
+            return False
         matched = {term for phrase in phrases for term in terms(phrase)}
         named = [term for term in terms(title) if not term.isdigit()]
         # Chinese is counted in overlapping pairs, which makes a title look twice as long.
         length = sum(1 if term.isascii() else 0.6 for term in named)
-        return bool(phrases) and max(len(matched), 1) >= _SHARE_OF_TITLE * length
+        return max(len(matched), 1) >= _SHARE_OF_TITLE * length
 
     def signs(self, held: list[str]) -> Signs:
         """What points to the topic in a text split by ``terms(text, stop_words=True)``."""

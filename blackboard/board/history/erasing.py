@@ -22,15 +22,14 @@ from blackboard.board.history.verifying import ERASED, Erased
 from blackboard.board.transaction import Transaction
 from blackboard.board.tuplespace.tuple_index import TUPLES
 from blackboard.board.tuplespace.tuples import RESULTS
-from blackboard.store import Event, KeyRange, Row
-from blackboard.store.audit import at_revisions, overwrite
+from blackboard.store import Event, Row
+from blackboard.store.audit import overwrite, rows_with_values
 from blackboard.store.objects import Objects
 
 UNSETTLED = "erasing/"
 """Rows: the revisions whose change has not yet reached what other features derive from them."""
 
 _STRIDE = 500
-_ROW_STRIDE = 100
 _PAGE_BYTES = 1024 * 1024
 
 
@@ -100,7 +99,7 @@ class Eraser:
                 more = True
 
     async def _rewrite(self, seen: Sequence[Event], changed: list[Event], tx: Transaction) -> None:
-        stored = await at_revisions(tx.lock, [event.revision for event in changed])
+        stored = await tx.lock.at_revisions([event.revision for event in changed])
         salts = {event.revision: event.salt for event in seen}
         if any(event.salt != salts[event.revision] for event in stored):
             changed = self._holders(stored)  # Another erasure came between, and must not be undone.
@@ -125,9 +124,7 @@ class Eraser:
                 else:
                     tx.drop_row(key)
 
-        after = None
-        while rows := await self._board.store.scan_rows(KeyRange.under("", after), _ROW_STRIDE):
-            after = rows[-1].key
+        async for rows in rows_with_values(self._board.store, _PAGE_BYTES):
             if keys := await asyncio.to_thread(self._row_holders, rows):
                 await self._board.write(self._origin, partial(rewrite, keys), rows=keys)
 
@@ -139,7 +136,7 @@ class Eraser:
         async for name, stored in stored_objects(self._board.store):
             objects = await open_objects()
             if await self._is_in_file(objects, name):
-                (event,) = await at_revisions(self._board.store, [stored.revision])
+                (event,) = await self._board.store.at_revisions([stored.revision])
                 self.erasure.files.append(_place(event))
                 if not self.erasure.dry_run:
                     await objects.delete(name)

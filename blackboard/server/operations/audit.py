@@ -25,7 +25,6 @@ from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
 from blackboard.server.operations.files import Storage
 from blackboard.sessions.grounding.evidence import forget_texts
-from blackboard.store.audit import at_revisions
 
 feature = Feature("Audit")
 
@@ -187,7 +186,7 @@ async def _settle(call: Call) -> None:
     unsettled = [row.key async for row in call.board.rows(UNSETTLED)]
     for start in range(0, len(unsettled), 200):
         keys = unsettled[start : start + 200]
-        events = await at_revisions(call.board.store, [int(key.removeprefix(UNSETTLED)) for key in keys])
+        events = await call.board.store.at_revisions([int(key.removeprefix(UNSETTLED)) for key in keys])
         for hook in call.node.catalogue.after_erasures:
             await hook(call.node, list({(event.space, event.key) for event in events if event.version}))
         await call.board.write(call.origin, partial(drop, keys))

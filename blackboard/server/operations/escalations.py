@@ -18,9 +18,11 @@ from blackboard.server.node import Node
 from blackboard.server.operations.memory_rulings import add_precedents
 from blackboard.sessions import escalations
 from blackboard.sessions.escalations import ESCALATIONS, Escalation
-from blackboard.sessions.views import EscalationView, escalation_view
+from blackboard.sessions.views import EscalationView, escalation_view, read_ahead
 
 feature = Feature("Escalations")
+
+_READ_AHEAD = 100
 
 
 class Inbox(Struct):
@@ -39,8 +41,14 @@ async def list_escalations(call: Call, wait: Wait = 0, limit: Limit = 1000, brie
     waiting = await call.until(look, watch, wait) or []
     shown: list[EscalationView] = []
     room = call.node.settings.max_read_bytes
-    async for each in in_turns(waiting[:limit], 20):
-        if room > 0 and (whole := await escalations.find_open(call.board, each.id)):
+    listed = waiting[:limit]
+    async for position, each in in_turns(enumerate(listed), 20):
+        if room <= 0:
+            break
+        if not brief and position % _READ_AHEAD == 0:
+            coming = listed[position : position + _READ_AHEAD]
+            await read_ahead(call.board, [(e.space, e.question) for e in coming if e.kind == "question"])
+        if whole := await escalations.find_open(call.board, each.id):
             view = (
                 EscalationView(**asdict(whole))
                 if brief

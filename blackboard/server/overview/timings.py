@@ -10,7 +10,6 @@ from blackboard.access.budgets import Used
 from blackboard.board import Board, Caller
 from blackboard.board.view import value_of
 from blackboard.store import landmarks
-from blackboard.store.audit import at_revisions
 from blackboard.tasks.states import CANCELLED, COMPLETED, FAILED, PENDING, State
 
 MESSAGES, TASKS, CALLS = 500, 200, 2000
@@ -66,7 +65,7 @@ async def task_states(board: Board, caller: Caller) -> dict[State, Spread]:
 async def token_rate(board: Board, caller: Caller, owned: frozenset[str]) -> float:
     """Tokens a minute over the last hour, or over the latest calls if there were more than can be read."""
     latest = await landmarks.latest(board.store, "model.called", caller.spaces, CALLS)
-    calls = await at_revisions(board.store, [each.revision for each in latest])
+    calls = await board.store.at_revisions([each.revision for each in latest])
     calls = [call for call in calls if call.time > board.now - _HOUR]
     seconds = max(board.now - min(call.time for call in calls), 1) if len(calls) == CALLS else _HOUR
     used = [

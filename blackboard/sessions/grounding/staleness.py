@@ -15,6 +15,7 @@ from blackboard.sessions.panels.questions import QUESTIONS, Question, Stale, arb
 from blackboard.sessions.panels.reopening import hear_again
 from blackboard.sessions.panels.settling import escalation_of, session_of
 from blackboard.sessions.rules.rulebook import Rulebook
+from blackboard.sessions.views import read_ahead
 
 _AT_ONCE = 50
 """Questions checked in the commit of the change itself. Any others follow, so that no writer waits long."""
@@ -32,14 +33,14 @@ async def after_change(tx: Transaction, rulebook: Rulebook, space: str, key: str
             verdicts[item.version, item.quote] = not bears_out(current, item)
         return verdicts[item.version, item.quote]
 
-    checked = 0
+    ids: list[str] = []
     async for id in citing.questions_citing(tx, space, key, after, _AT_ONCE + 1):
-        if checked == _AT_ONCE:
-            tx.set_row(f"recheck/{space}/{key}", after.encode(), due=tx.now)
-            return
-        await _check(tx, rulebook, id, current, is_stale, "has changed")
-        checked, after = checked + 1, id
-    if not (checked or after):
+        if len(ids) == _AT_ONCE:
+            tx.set_row(f"recheck/{space}/{key}", ids[-1].encode(), due=tx.now)
+            break
+        ids.append(id)
+    await _check_all(tx, rulebook, ids, current, is_stale, "has changed")
+    if not (ids or after):
         citing.forget(tx, space, key, None)
 
 
@@ -51,12 +52,20 @@ async def after_rollback(
     for key, references in groupby(sorted(undone, key=lambda item: item.key), lambda item: item.key):
         is_stale = _among({reference.version for reference in references})
         if key in cited and (current := await tx.latest(space, key)):
-            for id in [id async for id in citing.questions_citing(tx, space, key)]:
-                await _check(tx, rulebook, id, current, is_stale, "was rolled back")
+            ids = [id async for id in citing.questions_citing(tx, space, key)]
+            await _check_all(tx, rulebook, ids, current, is_stale, "was rolled back")
 
 
 def _among(versions: set[int]) -> IsStale:
     return lambda item: item.version in versions
+
+
+async def _check_all(
+    tx: Transaction, rulebook: Rulebook, ids: Sequence[str], entry: Event, is_stale: IsStale, happened: str
+) -> None:
+    await read_ahead(tx, [(entry.space, id) for id in ids])
+    for id in ids:
+        await _check(tx, rulebook, id, entry, is_stale, happened)
 
 
 async def _check(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from blackboard.prose import one_line
@@ -18,6 +19,8 @@ class Change(NamedTuple):
     passage: Passage
     held: list[str]
     """Their terms."""
+    context: list[str]
+    """The terms of the whole passage."""
 
 
 def _sentences(passage: Passage) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -26,13 +29,25 @@ def _sentences(passage: Passage) -> Iterator[tuple[tuple[str, ...], str]]:
         yield passage.headings[-1:], one_line(sentence)
 
 
-def _only_in(document: Document, other: Document) -> list[Change]:
-    unmatched = Counter(sentence for passage in other.passages for sentence in _sentences(passage))
-    changes = []
+def _altered(document: Document, other: Document) -> list[Passage]:
+    """The passages that the other version does not have word for word. Most edits leave few."""
+    unmatched = Counter((passage.headings[-1:], passage.text) for passage in other.passages)
+    altered = []
     for passage in document.passages:
+        unmatched[placed := (passage.headings[-1:], passage.text)] -= 1
+        if unmatched[placed] < 0:
+            altered.append(passage)
+    return altered
+
+
+def _only_in(passages: list[Passage], others: list[Passage]) -> list[Change]:
+    unmatched = Counter(sentence for passage in others for sentence in _sentences(passage))
+    changes = []
+    for passage in passages:
         own = Counter(_sentences(passage))
         if fresh := [text for (under, text), count in own.items() if count > unmatched[under, text]]:
-            changes.append(Change(passage, terms(" ".join(fresh), stop_words=True)))
+            held, context = (terms(text, stop_words=True) for text in (" ".join(fresh), passage.text))
+            changes.append(Change(passage, held, context))
         unmatched.subtract({sentence: min(count, unmatched[sentence]) for sentence, count in own.items()})
     return changes
 
@@ -40,14 +55,14 @@ def _only_in(document: Document, other: Document) -> list[Change]:
 class Edit:
     def __init__(self, before: Document, after: Document, topics: Iterable[Topic]) -> None:
         self.after = after
-        self._added = _only_in(after, before)
-        self._removed = _only_in(before, after)
-        self._titles = set(before.topic_titles) | set(after.topic_titles)
+        new, old = _altered(after, before), _altered(before, after)
+        self._added, self._removed = _only_in(new, old), _only_in(old, new)
         self._new_titles = set(after.topic_titles) - set(before.topic_titles)
         self._lost_titles = set(before.topic_titles) - set(after.topic_titles)
         self._finders = {topic: TopicFinder(topic) for topic in topics}
+        titles = set(before.topic_titles) | set(after.topic_titles)
         self._fitting = {
-            topic: {title for title in self._titles if finder.is_title(title)}
+            topic: {title for title in titles if finder.is_title(title)}
             for topic, finder in self._finders.items()
         }
 
@@ -65,7 +80,11 @@ class Edit:
             return True
         if any(self._bears_on(topic, change) for change in changes):
             return True
-        return not found and any(self._may_be_about_anything(change) for change in self._added)
+        return not found and self._may_fill_any_gap
+
+    @cached_property
+    def _may_fill_any_gap(self) -> bool:
+        return any(self._may_be_about_anything(change) for change in self._added)
 
     def _bears_on(self, topic: Topic, change: Change) -> bool:
         finder, passage = self._finders[topic], change.passage
@@ -73,7 +92,7 @@ class Edit:
         return bool(
             signs.terms
             or not self._fitting[topic].isdisjoint(passage.headings)
-            or (signs.cues and finder.signs(terms(passage.text, stop_words=True)).terms)
+            or (signs.cues and finder.signs(change.context).terms)
             or (topic.applies_if and finder.applies_to(change.held))
             or ((label := passage.label) and finder.is_title(label[0]))
         )
