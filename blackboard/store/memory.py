@@ -19,15 +19,10 @@ from blackboard.store.base import EVENT_COLUMNS, GENESIS, Parameters, Record, St
 from blackboard.store.records import Address, Event, Head, KeyRange
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    Vector = NDArray[np.float32]
+    from blackboard.store.memory_signs import Vector as Vector
 
 EXACT_UP_TO = 2000
 """A scope with more items is first narrowed by the signs of its vectors."""
-SHORTLIST = 400
-"""How many items the signs let through to be compared exactly."""
 
 SHARED_SCHEMA = """
 CREATE TABLE memory_state (revision BIGINT NOT NULL, hash TEXT NOT NULL, embedder TEXT NOT NULL);
@@ -39,6 +34,8 @@ CREATE INDEX memory_items_by_scope ON memory_items (scope, id);
 CREATE TABLE memory_terms (term TEXT PRIMARY KEY, holders INTEGER NOT NULL) {keyed};
 CREATE TABLE memory_unembedded (id {integer} PRIMARY KEY, scope TEXT NOT NULL);
 CREATE INDEX memory_unembedded_by_scope ON memory_unembedded (scope, id);
+CREATE TABLE memory_signs (scope TEXT, id BIGINT, signs {blob} NOT NULL, PRIMARY KEY (scope, id)) {keyed};
+CREATE TABLE memory_blocks (scope TEXT, block BIGINT, stamp BIGINT NOT NULL, PRIMARY KEY (scope, block));
 """
 
 
@@ -107,6 +104,9 @@ class MemoryIndex(ABC):
     @abstractmethod
     async def _drop_words(self, session: Session, items: Sequence[Indexed]) -> None: ...
 
+    @abstractmethod
+    async def _drop_vectors(self, session: Session, items: Sequence[Indexed]) -> None: ...
+
     # Following the log
 
     async def position(self, session: Session | None = None) -> Head:
@@ -143,10 +143,8 @@ class MemoryIndex(ABC):
             old += [Indexed(*record) for record in await session.fetch(query, (space, *keys))]
         new = [item for item in changes.values() if item]
         await self._drop_words(session, old)
-        await session.execute_each(
-            "DELETE FROM memory_signs WHERE id = ? AND scope = ?", [i[:2] for i in old]
-        )
-        for table in ("memory_items", "memory_vectors", "memory_unembedded"):
+        await self._drop_vectors(session, old)
+        for table in ("memory_items", "memory_unembedded"):
             await session.execute_each(f"DELETE FROM {table} WHERE id = ?", [(item.id,) for item in old])
         await session.execute_each("INSERT INTO memory_items VALUES (?, ?, ?, ?, ?)", new)
         await session.execute_each("INSERT INTO memory_unembedded VALUES (?, ?)", [item[:2] for item in new])
@@ -176,7 +174,7 @@ class MemoryIndex(ABC):
     async def use_embedder(self, embedder: str) -> None:
         async with self.writing() as session:
             if await self.embedder(session) != embedder:
-                for table in ("memory_vectors", "memory_signs", "memory_unembedded"):
+                for table in ("memory_vectors", "memory_signs", "memory_blocks", "memory_unembedded"):
                     await session.fetch(f"DELETE FROM {table}")
                 await session.fetch("INSERT INTO memory_unembedded SELECT id, scope FROM memory_items")
                 await session.execute_each("UPDATE memory_state SET embedder = ?", [(embedder,)])

@@ -1,33 +1,25 @@
 """The memory index on PostgreSQL: a GIN index for words and pgvector for meaning, shared by all nodes."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from blackboard.errors import Problem
 from blackboard.store.base import Parameters, Record, StoreUnavailable
 from blackboard.store.connections import Connection, Pool
-from blackboard.store.memory import SHARED_SCHEMA, SHORTLIST, Indexed, MemoryIndex, Session
+from blackboard.store.memory import SHARED_SCHEMA, Indexed, Session
+from blackboard.store.memory_signs import SignedIndex, Vector
 from blackboard.store.postgres_queries import Link
-
-if TYPE_CHECKING:
-    from blackboard.store.memory import Vector
 
 _TIMEOUT = 120
 _READERS = 4
 _SCHEMA = (
-    SHARED_SCHEMA.format(integer="BIGINT", keyed="").replace(" TEXT", ' TEXT COLLATE "C"')
+    SHARED_SCHEMA.format(integer="BIGINT", blob="BYTEA", keyed="").replace(" TEXT", ' TEXT COLLATE "C"')
     + """
 INSERT INTO memory_state VALUES (0, '', '');
 CREATE TABLE memory_words (id bigint PRIMARY KEY, terms text[] COLLATE "C" NOT NULL);
 CREATE INDEX memory_words_by_term ON memory_words USING gin (terms) WITH (gin_pending_list_limit = 256);
 CREATE TABLE memory_vectors (id bigint PRIMARY KEY, vector vector NOT NULL);
-CREATE TABLE memory_signs (
-    id bigint PRIMARY KEY, scope text COLLATE "C" NOT NULL, signs bit varying NOT NULL
-);
-CREATE INDEX memory_signs_by_scope ON memory_signs (scope) INCLUDE (id, signs);
 """
 )
 # Statistics lag behind a bulk load, and until they catch up the planner would read whole tables.
@@ -44,8 +36,9 @@ async def _create(connection: Connection) -> None:
     await connection.execute("COMMIT")
 
 
-class PostgresMemoryIndex(MemoryIndex):
+class PostgresMemoryIndex(SignedIndex):
     def __init__(self, url: str) -> None:
+        super().__init__()
         self._writer, self._readers = (
             Pool(url, 1, _TIMEOUT, _PLANNING),
             Pool(url, _READERS, _TIMEOUT, _PLANNING),
@@ -90,11 +83,11 @@ class PostgresMemoryIndex(MemoryIndex):
         )
 
     async def holding_any(self, rarity: Mapping[str, float], limit: int) -> list[int]:
-        score = " + ".join(["(?::text = ANY(terms))::int * ?::float8"] * len(rarity))
         found = await self.fetch(
-            "WITH held AS MATERIALIZED (SELECT * FROM memory_words WHERE terms && ?::text[]) "
-            f"SELECT id FROM held ORDER BY {score} DESC, cardinality(terms), id DESC LIMIT ?",
-            (list(rarity), *(part for pair in rarity.items() for part in pair), limit),
+            "SELECT id FROM unnest(?::text[], ?::float8[]) AS wanted (term, rarity), LATERAL ("
+            "SELECT id, cardinality(terms) AS length FROM memory_words WHERE terms @> ARRAY[term] OFFSET 0"
+            ") held GROUP BY id, length ORDER BY sum(rarity) DESC, length, id DESC LIMIT ?",
+            (list(rarity), list(rarity.values()), limit),
         )
         return [id for (id,) in found]
 
@@ -107,17 +100,11 @@ class PostgresMemoryIndex(MemoryIndex):
         )
         return [id for (id,) in found]
 
-    async def nearest(
-        self, scope: str, vector: Vector, limit: int, *, exact: bool
-    ) -> list[tuple[int, float]]:
-        numbers = vector.tolist()
-        shortlist, among = "SELECT id FROM memory_signs WHERE scope = ?", [scope]
-        if not exact:
-            shortlist += " ORDER BY signs <~> binary_quantize(?::real[]::vector) LIMIT ?"
+    async def _compare(self, ids: Sequence[int], vector: Vector, limit: int) -> list[tuple[int, float]]:
         found = await self.fetch(
             "SELECT id, -(vector <#> ?::real[]::vector) AS cosine FROM memory_vectors "
-            f"WHERE id = ANY(ARRAY({shortlist})) ORDER BY cosine DESC LIMIT ?",
-            (numbers, *among, *(() if exact else (numbers, SHORTLIST)), limit),
+            "WHERE id = ANY(?::int8[]) ORDER BY cosine DESC LIMIT ?",
+            (vector.tolist(), ids, limit),
         )
         return [(id, cosine) for id, cosine in found]
 
@@ -132,12 +119,9 @@ class PostgresMemoryIndex(MemoryIndex):
         rows = [(item.id, sorted(set(item.scoped_terms()))) for item in items]
         await session.execute_each("INSERT INTO memory_words VALUES (?, ?)", rows)
 
-    async def _add_vectors(self, session: Session, rows: Sequence[tuple[int, str, Vector]]) -> None:
-        await session.execute_each(
-            "WITH added AS (INSERT INTO memory_vectors VALUES (?, ?::real[]::vector) RETURNING *) "
-            "INSERT INTO memory_signs SELECT id, ?, binary_quantize(vector) FROM added",
-            [(id, vector.tolist(), scope) for id, scope, vector in rows],
-        )
+    async def _store_vectors(self, session: Session, vectors: Sequence[tuple[int, Vector]]) -> None:
+        rows = [(id, vector.tolist()) for id, vector in vectors]
+        await session.execute_each("INSERT INTO memory_vectors VALUES (?, ?::real[]::vector)", rows)
 
     async def _drop_words(self, session: Session, items: Sequence[Indexed]) -> None:
         await session.execute_each("DELETE FROM memory_words WHERE id = ?", [(item.id,) for item in items])

@@ -6,31 +6,27 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import apsw
-import numpy as np
 import sqlite_vec
 
 from blackboard.store.base import Parameters, Record, StoreUnavailable
-from blackboard.store.memory import SHARED_SCHEMA, SHORTLIST, Indexed, MemoryIndex, Session
-
-if TYPE_CHECKING:
-    from blackboard.store.memory import Vector
+from blackboard.store.memory import SHARED_SCHEMA, Indexed, Session, marks
+from blackboard.store.memory_signs import SignedIndex, Vector
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 INDEX_FILE = "memory-index.sqlite"
-_LAYOUT = 1
+_LAYOUT = 2
 _SCHEMA = (
-    SHARED_SCHEMA.format(integer="INTEGER", keyed="WITHOUT ROWID")
+    SHARED_SCHEMA.format(integer="INTEGER", blob="BLOB", keyed="WITHOUT ROWID")
     + """
 INSERT INTO memory_state VALUES (0, '', '');
 CREATE VIRTUAL TABLE memory_words USING fts5(terms, content='', contentless_delete=1, tokenize=ascii);
 CREATE TABLE memory_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
-CREATE TABLE memory_signs (scope TEXT, id INTEGER, signs BLOB, PRIMARY KEY (scope, id)) WITHOUT ROWID;
 """
 )
 
@@ -73,8 +69,9 @@ class _Connection:
         self._thread.shutdown()
 
 
-class SqliteMemoryIndex(MemoryIndex):
+class SqliteMemoryIndex(SignedIndex):
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         path = folder / INDEX_FILE
         try:
             self._writer = _open(path)
@@ -110,22 +107,11 @@ class SqliteMemoryIndex(MemoryIndex):
         query = f"SELECT rowid FROM memory_words WHERE memory_words MATCH ? ORDER BY {order} LIMIT ?"
         return [id for (id,) in await self.fetch(query, (expression, limit))]
 
-    async def nearest(
-        self, scope: str, vector: "Vector", limit: int, *, exact: bool
-    ) -> list[tuple[int, float]]:
-        among: Parameters = (scope,)
-        shortlist = "SELECT id FROM memory_items WHERE scope = ?"
-        if not exact:
-            among = (scope, _signs(vector), SHORTLIST)
-            # For a list this long, a plain table is scanned about twice as fast as a vec0 one.
-            shortlist = (
-                "SELECT id FROM memory_signs WHERE scope = ? "
-                "ORDER BY vec_distance_hamming(vec_bit(signs), vec_bit(?)) LIMIT ?"
-            )
+    async def _compare(self, ids: Sequence[int], vector: Vector, limit: int) -> list[tuple[int, float]]:
         found = await self._vectors.fetch(
             "SELECT id, 1 - vec_distance_cosine(vector, ?) AS cosine FROM memory_vectors "
-            f"WHERE id IN ({shortlist}) ORDER BY cosine DESC LIMIT ?",
-            (vector.tobytes(), *among, limit),
+            f"WHERE id IN ({marks(ids)}) ORDER BY cosine DESC LIMIT ?",
+            (vector.tobytes(), *ids, limit),
         )
         return [(id, cosine or 0) for id, cosine in found]
 
@@ -142,11 +128,9 @@ class SqliteMemoryIndex(MemoryIndex):
         rows = [(item.id, " ".join(item.scoped_terms())) for item in items]
         await session.execute_each("INSERT INTO memory_words (rowid, terms) VALUES (?, ?)", rows)
 
-    async def _add_vectors(self, session: Session, rows: Sequence[tuple[int, str, "Vector"]]) -> None:
-        whole = [(id, vector.tobytes()) for id, _, vector in rows]
-        await session.execute_each("INSERT INTO memory_vectors VALUES (?, ?)", whole)
-        signs = [(scope, id, _signs(vector)) for id, scope, vector in rows]
-        await session.execute_each("INSERT INTO memory_signs VALUES (?, ?, ?)", signs)
+    async def _store_vectors(self, session: Session, vectors: Sequence[tuple[int, Vector]]) -> None:
+        rows = [(id, vector.tobytes()) for id, vector in vectors]
+        await session.execute_each("INSERT INTO memory_vectors VALUES (?, ?)", rows)
 
     async def _drop_words(self, session: Session, items: Sequence[Indexed]) -> None:
         await session.execute_each("DELETE FROM memory_words WHERE rowid = ?", [(item.id,) for item in items])
@@ -163,9 +147,3 @@ def _open(path: Path) -> _Connection:
         sqlite.close()
         raise apsw.Error("another release wrote it")
     return connection
-
-
-def _signs(vector: "Vector") -> bytes:
-    """Padded to whole machine words, which sqlite-vec compares fastest."""
-    packed = np.packbits(vector > 0).tobytes()
-    return packed + bytes(-len(packed) % 8)
