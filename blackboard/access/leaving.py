@@ -1,12 +1,11 @@
 """Removing a person or an agent, with everything that acts in their name."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from blackboard.access import installed, people, registry, spaces, tokens
 from blackboard.access.names import ADMIN
 from blackboard.access.people import AgentName
-from blackboard.board import SYSTEM, Event, Transaction, View
-from blackboard.board.view import value_of
+from blackboard.board import SYSTEM, Transaction, View
 from blackboard.errors import Problem
 
 
@@ -55,21 +54,3 @@ async def remove_person(tx: Transaction, name: str) -> None:
             space.owner = ADMIN
         await spaces.set_members(tx, space, set(space.members) - {name})
     await tx.delete(SYSTEM, people.user_key(name), type="user.removed")
-
-
-async def withdraw_again(tx: Transaction, lost: Iterable[Event]) -> None:
-    """In a restore: a token, a space or a place that was taken away since the backup stays so."""
-    for event in lost:
-        name = event.key.partition("/")[2]
-        if (restored := await tx.get(SYSTEM, event.key)) is None:
-            continue
-        if event.type == "token.revoked":
-            await tokens.revoke(tx, value_of(restored, tokens.Token))
-        elif event.type == "user.removed":
-            await remove_person(tx, name)
-        elif event.type == "plugin.own_agent_removed":
-            await tx.delete(SYSTEM, event.key, type=event.type)
-        elif event.type == "space.changed":
-            space = value_of(restored, spaces.Space)
-            if gone := set(space.members) - set(value_of(event, spaces.Space).members):
-                await spaces.set_members(tx, space, set(space.members) - gone)

@@ -14,7 +14,10 @@ from blackboard.access.gate import caller_for
 from blackboard.access.tokens import find_token, fingerprint
 from blackboard.board import SYSTEM, Board, Caller, Origin, Transaction, View
 from blackboard.board.callers import new_trace_id
+from blackboard.board.history.archive import SECRETS
 from blackboard.errors import Problem
+
+_INVITATIONS = f"{SECRETS}invitation/"
 
 
 class Link(Struct):
@@ -32,7 +35,7 @@ class Invitation(Struct, kw_only=True):
 
 
 def _row(kind: str, secret: str) -> str:
-    return f"{kind}/{fingerprint(secret)[1]}"
+    return f"{SECRETS}{kind}/{fingerprint(secret)[1]}"
 
 
 def _keep(tx: Transaction, kind: str, value: object, seconds: float) -> str:
@@ -135,16 +138,16 @@ async def invite(tx: Transaction, invitation: Invitation) -> str:
 async def open_invitations(view: View) -> list[tuple[Invitation, float]]:
     """Each with the time at which it expires."""
     found = []
-    async for row in view.rows("invitation/"):
+    async for row in view.rows(_INVITATIONS):
         invitation = msgspec.json.decode(row.value, type=Invitation)
-        invitation.id = row.key.removeprefix("invitation/")
+        invitation.id = row.key.removeprefix(_INVITATIONS)
         if row.expires and row.expires > view.now and await find_token(view, invitation.token):
             found.append((invitation, row.expires))
     return found
 
 
 async def withdraw_invitation(tx: Transaction, id: str) -> None:
-    if (row := await tx.row(f"invitation/{id}")) is None:
+    if (row := await tx.row(_INVITATIONS + id)) is None:
         raise Problem(404, "no_such_invitation", "That invitation has been used or has expired.")
     name = msgspec.json.decode(row.value, type=Invitation).name
     tx.note(SYSTEM, people.user_key(name), None, type="invitation.withdrawn")

@@ -9,6 +9,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from blackboard.board import SYSTEM, Event, Transaction, View
+from blackboard.board.history.archive import SECRETS
 from blackboard.board.view import value_of
 from blackboard.sessions.escalations import Escalation
 from blackboard.tasks.records import Task
@@ -29,7 +30,7 @@ class Channel(Struct, kw_only=True):
 
     @property
     def secret_row(self) -> str:
-        return f"channel-secret/{self.id}"
+        return f"{SECRETS}channel/{self.id}"
 
     @property
     def health_row(self) -> str:

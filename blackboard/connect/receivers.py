@@ -7,7 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from blackboard.access import tokens
 from blackboard.board import SYSTEM, Transaction, View
+from blackboard.board.history.archive import SECRETS
 from blackboard.board.view import value_of
 
 RECEIVERS = "_receivers/"
@@ -26,7 +28,7 @@ class Receiver(Struct, kw_only=True):
 
     @property
     def secret_row(self) -> str:
-        return f"receiver-secret/{self.id}"
+        return f"{SECRETS}receiver/{self.id}"
 
 
 async def find_receiver(view: View, id: str) -> Receiver | None:
@@ -45,3 +47,5 @@ async def add_receiver(tx: Transaction, receiver: Receiver, secret: str) -> None
 async def remove_receiver(tx: Transaction, receiver: Receiver) -> None:
     await tx.delete(SYSTEM, RECEIVERS + receiver.id, type="receiver.removed")
     tx.drop_row(receiver.secret_row)
+    if token := await tokens.find_token(tx, receiver.id):
+        await tokens.revoke(tx, token)

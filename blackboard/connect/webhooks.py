@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from blackboard.board import SYSTEM, Event, Transaction, View
+from blackboard.board.history.archive import SECRETS
 from blackboard.board.view import value_of
 
 WEBHOOKS = "_webhooks/"
@@ -24,7 +25,7 @@ class Webhook(Struct, kw_only=True):
 
     @property
     def secret_row(self) -> str:
-        return f"webhook-secret/{self.id}"
+        return f"{SECRETS}webhook/{self.id}"
 
     @property
     def progress_row(self) -> str:

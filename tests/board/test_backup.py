@@ -74,7 +74,7 @@ async def test_a_backup_of_either_store_restores_into_a_new_folder(server, team,
     await server.stop()
     place = ["--data", server.options.data, *(["--database", database] if database else [])]
     assert (await command("backup", file, *place))[0] == 0
-    assert (await command("restore", file, "--data", tmp_path / "new"))[0] == 0
+    assert (await command("restore", file, "--data", tmp_path / "new", "--keep-tokens"))[0] == 0
     restored = await Server(http, tmp_path / "new").start()
     try:
         await check_filled(team, restored.url, held)

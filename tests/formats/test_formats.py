@@ -95,7 +95,7 @@ async def test_work_goes_on_whatever_the_date(kept, years):
 
 async def test_its_backup_is_restored(kept):
     shutil.rmtree(kept.data)
-    code, _, err = await command("restore", kept.backup, "--data", kept.data)
+    code, _, err = await command("restore", kept.backup, "--data", kept.data, "--keep-tokens")
     assert code == 0, err
     team = await kept.serve()
     await check_whole(kept, team)

@@ -16,6 +16,9 @@ from blackboard.store import FORMAT_VERSION, Event, KeyRange, Row, Store
 from blackboard.store.base import check_format
 from blackboard.store.objects import Objects
 
+SECRETS = "secret/"
+"""Rows that let someone in, or sign for the server. No backup holds them."""
+
 _MAGIC = b"Blackboard backup\n"
 _LENGTH_BYTES = 4
 _STRIDE = 500
@@ -52,8 +55,9 @@ OpenObjects = Callable[[], Awaitable[Objects]]
 _decode = msgspec.msgpack.Decoder(Part).decode
 
 
-async def parts_of(store: Store, open_objects: OpenObjects) -> Parts:
+async def parts_of(store: Store, open_objects: OpenObjects, *, secrets_too: bool = False) -> Parts:
     """The board as of one moment, while writes go on. Files come last: they never change."""
+    left_out = (MARKER,) if secrets_too else (MARKER, SECRETS)
     async with store.snapshot() as snapshot:
         revision, more = 0, True
         while more:
@@ -63,7 +67,7 @@ async def parts_of(store: Store, open_objects: OpenObjects) -> Parts:
         after = None
         while rows := await snapshot.scan_rows(KeyRange.under("", after), _ROW_STRIDE):
             after = rows[-1].key
-            rows = [row for row in rows if row.key != MARKER]
+            rows = [row for row in rows if not row.key.startswith(left_out)]
             together = sum(len(row.value) for row in rows) <= _PAGE_BYTES
             for some in [rows] if together else [[row] for row in rows]:
                 yield Rows(some)

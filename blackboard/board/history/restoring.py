@@ -1,32 +1,49 @@
 """Checking a backup, and making a board hold just what the backup holds."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import aclosing
 from hashlib import sha256
-from time import time
 
 import msgspec
+from msgspec.structs import asdict
 
-from blackboard.board.cache import EntryCache
 from blackboard.board.callers import SYSTEM, Origin
 from blackboard.board.content.files import MARKER, OBJECTS, Stored, stored_objects
-from blackboard.board.history.archive import Chunk, Events, OpenObjects, Parts, Rows
-from blackboard.board.history.verifying import ERASED, Erased, Verification, Verifier, parse_head
+from blackboard.board.history.archive import SECRETS, Chunk, Events, OpenObjects, Parts, Rows
+from blackboard.board.history.lost import Appender, Lost
+from blackboard.board.history.verifying import Verification, Verifier, parse_head
 from blackboard.board.transaction import Transaction
-from blackboard.board.view import value_of
 from blackboard.errors import Problem
-from blackboard.settings import Settings
-from blackboard.store import Event, Head, Store
-from blackboard.store.base import Queries
+from blackboard.store import Event, Head, KeyRange, Store
 
 Source = Callable[[], Parts]
 """Gives the same parts each time it is called."""
-Carry = Callable[[Transaction, Iterable[Event]], Awaitable[None]]
-"""Redoes what must outlast a restore, given the last lost change of each of the server's own keys."""
+
+
+class Carrier(ABC):
+    """Keeps what must outlast a restore."""
+
+    guarded: tuple[str, ...]
+    """The prefixes of the server's own keys whose versions clients name."""
+
+    @abstractmethod
+    def hear(self, event: Event) -> None:
+        """Is shown each change that will be lost, in order."""
+
+    @abstractmethod
+    async def carry(self, tx: Transaction, known: bool) -> list[str]:
+        """Write on the restored board, and say what the admin must do. ``known``: all since was heard."""
 
 
 class Contents(Verification):
     files: int
+
+
+class Restored(Contents):
+    lost: int | None
+    """How many events came after the backup. None if this board's log did not continue the backup's."""
+    notes: list[str]
 
 
 async def check(parts: Parts, heads: Iterable[Head] = ()) -> Contents:
@@ -48,7 +65,7 @@ async def check(parts: Parts, heads: Iterable[Head] = ()) -> Contents:
             hash, files = sha256(), files + 1
     for stored in expected.values():
         verifier.fault(f"The file of revision {stored.revision} is missing or was altered.")
-    return Contents(**msgspec.structs.asdict(verifier.result()), files=files)
+    return Contents(**asdict(verifier.result()), files=files)
 
 
 async def _store_files(parts: Parts, open_objects: OpenObjects) -> set[str]:
@@ -65,42 +82,17 @@ async def _store_files(parts: Parts, open_objects: OpenObjects) -> set[str]:
     return names
 
 
-class _Lost:
-    """What has happened on a board since a backup of it. Of any other backup, nothing is known."""
-
-    def __init__(self, backup: Head) -> None:
-        self.changes: dict[str, Event] = {}
-        self.erased = 0
-        """Values and files that the backup still holds."""
-        self._backup, self._read = backup, backup.revision
-
-    async def read_on(self, source: Queries) -> None:
-        more = await source.hash_at(self._backup.revision) == self._backup.hash
-        while more:
-            events, more = await source.log(self._read, 500, 1024 * 1024)
-            for event in events:
-                self._read = event.revision
-                if event.space == SYSTEM and event.version:
-                    self.changes[event.key] = event
-                elif event.type == ERASED:
-                    self.erased += value_of(event, Erased).revision <= self._backup.revision
-                elif event.type == "file.erased":
-                    version = value_of(event, dict[str, int])["version"]
-                    file = await source.version(event.space, event.key, version)
-                    self.erased += file is not None and file.revision <= self._backup.revision
-
-
 async def restore(
     source: Source,
     store: Store,
     open_objects: OpenObjects,
+    carrier: Carrier,
     *,
     replace: bool,
     despite_faults: bool = False,
     record: Origin | None = None,
-    carry: Carry | None = None,
     committed: Callable[[], object] = lambda: None,
-) -> Contents:
+) -> Restored:
     """All or nothing: the board changes in one commit, after the backup has been checked to its end."""
     contents = await check(source())
     if not contents.ok and not despite_faults:
@@ -111,7 +103,7 @@ async def restore(
             faults=contents.faults,
         )
     _check_empty(await store.head(), replace)
-    since = _Lost(parse_head(contents.head))
+    since = Lost(parse_head(contents.head), carrier.guarded, carrier.hear)
     await since.read_on(store)
     if since.erased and not despite_faults:
         raise Problem(
@@ -124,8 +116,10 @@ async def restore(
     async with store.lock() as lock, aclosing(source()) as parts:
         _check_empty(lost := await lock.head(), replace)
         stale = {name async for name, _ in stored_objects(lock)} - kept
-        marker = {row.key: row for row in await lock.rows((MARKER,))}
         await since.read_on(lock)
+        staying = await lock.rows((MARKER,))
+        if since.known:
+            staying += await lock.scan_rows(KeyRange.under(SECRETS), 2**31)
         await lock.clear()
         async for part in parts:
             if isinstance(part, Events):
@@ -134,19 +128,18 @@ async def restore(
                 await lock.append([], {row.key: row for row in part.rows})
             else:
                 break
-        settings = Settings()
-        tx = Transaction(lock, EntryCache(settings.cache_bytes), await lock.head(), time(), settings)
-        tx.origin = record or Origin.of_server("board.restore")
-        if carry:
-            await carry(tx, since.changes.values())
+        await lock.append([], {row.key: row for row in staying})
+        log = Appender(lock, await lock.head(), record or Origin.of_server("board.restore"))
+        await since.use_up_numbers(log)
+        notes = await carrier.carry(tx := log.tx, since.known)
         if record:
             replaced = f"{lost.revision}-{lost.hash.hex()}" if lost.revision else None
             tx.note(SYSTEM, "", {"head": contents.head, "replaced": replaced}, type="board.restored")
-        await lock.commit(tx.events, tx.changed_rows | marker)
+        await lock.commit(tx.events, tx.changed_rows)
         committed()
     for name in stale:
         await (await open_objects()).delete(name)
-    return contents
+    return Restored(**asdict(contents), lost=since.events if since.known else None, notes=notes)
 
 
 def _check_empty(head: Head, replace: bool) -> None:

@@ -95,10 +95,13 @@ async def overtaken(tx: Transaction, change: Change) -> Kept | None:
 
 
 async def restore(tx: Transaction, change: Change) -> None:
-    """Bring back the target as it was, with its file, its private paragraphs and its time to live."""
     space, key = change.current.space, change.current.key
     # Read again, because an erasure may have changed it since the plan was made.
-    target = change.target and await tx.version(space, key, change.target.version)
+    await bring_back(tx, space, key, change.target and await tx.version(space, key, change.target.version))
+
+
+async def bring_back(tx: Transaction, space: str, key: str, target: Event | None) -> None:
+    """Write a version again as it was, with its file, its private paragraphs and its time to live."""
     source = (Reference(key, target.version if target else 0),)
     before = details_of(target) if target else Details()
     expires = before.expires_at.timestamp() if before.expires_at else None

@@ -9,10 +9,9 @@ from tempfile import NamedTemporaryFile
 import click
 import msgspec
 
-from blackboard.access.leaving import withdraw_again
 from blackboard.board import Origin
 from blackboard.board.history.archive import packed, parts_of, unpacked
-from blackboard.board.history.restoring import Contents, check, restore
+from blackboard.board.history.restoring import Contents, Restored, check, restore
 from blackboard.cli.board.audit import report
 from blackboard.cli.shared.database import database_option
 from blackboard.cli.shared.options import INPUT_FILE, data_option
@@ -20,6 +19,7 @@ from blackboard.cli.shared.printing import say
 from blackboard.cli.shared.progress import working
 from blackboard.cli.shared.reaching import Opened, Target, download, files_option, opened, with_target
 from blackboard.errors import Problem
+from blackboard.server.restoring import Access
 from blackboard.store.opening import mark_moved
 
 replace_option = click.option("--replace", is_flag=True, help="Lose the board that is there now.")
@@ -71,9 +71,16 @@ async def backup_command(target: Target, file: Path, force: bool) -> None:
 @click.argument("file", type=INPUT_FILE)
 @replace_option
 @faults_option
+@click.option(
+    "--keep-tokens",
+    is_flag=True,
+    help="In a new folder or database: nothing happened after the backup, so its tokens may go on working.",
+)
 @files_option
 @with_target
-async def restore_command(target: Target, file: Path, replace: bool, despite_faults: bool) -> None:
+async def restore_command(
+    target: Target, file: Path, replace: bool, despite_faults: bool, keep_tokens: bool
+) -> None:
     """Make the board what the backup FILE holds. Servers that are running start afresh by themselves."""
     with working("Restoring"):
         async with target.reached(create=True) as board:
@@ -82,19 +89,24 @@ async def restore_command(target: Target, file: Path, replace: bool, despite_fau
                     partial(unpacked, file),
                     board.store,
                     board.objects,
+                    Access(keep_tokens=keep_tokens),
                     replace=replace,
                     despite_faults=despite_faults,
                     record=Origin.of_server("board.restore"),
-                    carry=withdraw_again,
                 )
             else:
-                params = {"replace": replace, "despite_faults": despite_faults}
+                params = {"replace": replace, "despite_faults": despite_faults, "keep_tokens": keep_tokens}
                 with file.open("rb") as content:
                     async with board.stream("POST", "/v1/restore", content, params=params) as response:
-                        contents = msgspec.json.decode(await response.read(), type=Contents)
+                        contents = msgspec.json.decode(await response.read(), type=Restored)
                 await board.request("GET", "/readyz")
     say(f"Restored {_counted(contents)}.")
-    say("Tokens revoked and secrets erased since the backup are back: revoke and erase them again.")
+    if contents.lost is None:
+        say("If a secret was erased or a space marked sensitive after the backup, do that again.")
+    elif contents.lost:
+        say(f"Lost what came after the backup: {contents.lost:,} more.")
+    for note in contents.notes:
+        say(note)
 
 
 @click.command("copy")
@@ -120,9 +132,14 @@ def copy_command(
             opened(data, None, files, create=False, moved_too=True) as source,
             opened(data, database, to_files or files, create=True) as target,
         ):
-            parts = partial(parts_of, source.store, source.objects)
+            parts = partial(parts_of, source.store, source.objects, secrets_too=True)
             return await restore(
-                parts, target.store, target.objects, replace=replace, despite_faults=despite_faults
+                parts,
+                target.store,
+                target.objects,
+                Access(keep_tokens=True),
+                replace=replace,
+                despite_faults=despite_faults,
             )
 
     try:

@@ -7,14 +7,14 @@ from tempfile import TemporaryDirectory
 
 from aiohttp import web
 
-from blackboard.access.leaving import withdraw_again
 from blackboard.board import SYSTEM, Transaction
 from blackboard.board.history.archive import packed, parts_of, unpacked
-from blackboard.board.history.restoring import Contents, restore
+from blackboard.board.history.restoring import Restored, restore
 from blackboard.errors import Problem
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.operations.files import Storage
+from blackboard.server.restoring import Access
 
 feature = Feature("Backup")
 
@@ -48,10 +48,13 @@ async def _receive(call: Call, path: Path) -> None:
 
 
 @feature.operation("POST /v1/restore", "board.restore", who=Who.ADMIN)
-async def restore_backup(call: Call, replace: bool = False, despite_faults: bool = False) -> Contents:
+async def restore_backup(
+    call: Call, replace: bool = False, despite_faults: bool = False, keep_tokens: bool = False
+) -> Restored:
     """Replace the whole board with the backup in the request's body. It needs `replace=true`.
 
-    Every server of the board then starts afresh by itself.
+    Every server of the board then starts afresh by itself. Unless this board's log continues the backup's,
+    all the backup's tokens are revoked; `keep_tokens=true` says that nothing happened after the backup.
     """
     with TemporaryDirectory(prefix="restoring-", dir=call.node.options.data) as folder:
         path = Path(folder, "backup")
@@ -62,10 +65,10 @@ async def restore_backup(call: Call, replace: bool = False, despite_faults: bool
                 partial(unpacked, path),
                 call.board.store,
                 call.node.part(Storage).objects,
+                Access(keep_tokens=keep_tokens),
                 replace=replace,
                 despite_faults=despite_faults,
                 record=call.origin,
-                carry=withdraw_again,
                 committed=call.board.superseded.set,
             )
         )

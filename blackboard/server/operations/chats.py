@@ -91,10 +91,7 @@ async def remove_chat(call: Call, name: Name) -> None:
     async def work(tx: Transaction) -> None:
         if (chat := await _find(tx, name)) is None:
             raise Problem(404, "no_such_chat", f"There is no chat tool {name}.")
-        for link in await chats.links_of(tx, chat):
-            await chats.unlink(tx, chat, link.account)
-        await tx.delete(SYSTEM, CHATS + name, type="chat.removed")
-        tx.drop_row(chat.secret_row)
+        await chats.remove_chat(tx, chat)
 
     await call.write(work)
 

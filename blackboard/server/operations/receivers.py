@@ -112,8 +112,6 @@ async def remove_receiver(call: Call, id: str) -> None:
         if receiver is None or not (call.caller.admin or receiver.owner == call.caller.actor):
             raise Problem(404, "no_such_receiver", "You have no such receiver. List yours to get its id.")
         await receivers.remove_receiver(tx, receiver)
-        if token := await tokens.find_token(tx, id):
-            await tokens.revoke(tx, token)
 
     await call.write(work)
 

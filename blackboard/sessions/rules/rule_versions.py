@@ -8,6 +8,7 @@ from blackboard.access.people import is_person
 from blackboard.arbiter import Layer, Rules, load_rules
 from blackboard.arbiter.layers import parse, refusal_at
 from blackboard.board import SYSTEM, Event, Transaction, View
+from blackboard.board.history.lost import LOST
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
@@ -58,14 +59,14 @@ async def history(view: View, space: str | None, limit: int) -> list[RulesVersio
     """Newest first."""
     numbers = range(await current_version(view, space), 0, -1)[:limit]
     events = [await view.version(SYSTEM, rules_key(space), number) for number in numbers]
-    return [RulesVersion.of(event, space) for event in events if event]
+    return [RulesVersion.of(event, space) for event in events if event and event.type != LOST]
 
 
 async def file_at(view: View, space: str | None, version: int) -> Layer | None:
     if version == 0:
         return None
     event = await view.version(SYSTEM, rules_key(space), version)
-    if event is None:
+    if event is None or event.type == LOST:
         latest = await current_version(view, space)
         raise Problem(404, "no_such_version", f"The rules have no version {version}. The latest is {latest}.")
     return value_of(event, Applied).layer if event.value else None
