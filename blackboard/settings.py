@@ -44,7 +44,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     schema_seconds: Annotated[float, _about("Longest check of one write against its schemas.")] = 2
     max_file_bytes: Annotated[int, _about("Largest file.")] = 5 * 1024 * MIB
     files: Annotated[
-        str, Meta(description="Where files go: a folder, or s3://BUCKET/PREFIX. Empty is DATA/files.")
+        str,
+        Meta(
+            description="Where files go: a folder, or s3://BUCKET/PREFIX. "
+            "Empty is DATA/files, or on PostgreSQL the database."
+        ),
     ] = ""
     idempotency_seconds: Annotated[float, _about("How long an Idempotency-Key is remembered.")] = 86_400
     audited_refusals: Annotated[

@@ -1,4 +1,4 @@
-"""Where the bytes of files are kept: a folder, or an S3-compatible bucket."""
+"""Where the bytes of files are kept, and two such places: a folder and an S3-compatible bucket."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import asyncio
 import logging
 import os
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_CHUNK_BYTES = 1024 * 1024
+CHUNK_BYTES = 1024 * 1024
 _CREDENTIALS = (
     "AWS_ACCESS_KEY_ID",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
@@ -43,9 +44,27 @@ def _sync(*paths: Path) -> None:
                 os.close(descriptor)
 
 
-class Objects:
+class Objects(ABC):
     """An object is written once under a random name. One that is not there raises FileNotFoundError."""
 
+    setting: str
+    location: str
+
+    @abstractmethod
+    async def put(self, name: str, chunks: AsyncIterable[bytes]) -> None:
+        """Return once the object is durable. If the chunks fail, nothing is left."""
+
+    @abstractmethod
+    async def open(self, name: str, span: tuple[int, int] | None = None) -> AsyncIterator[bytes]: ...
+
+    @abstractmethod
+    async def exists(self, name: str) -> bool: ...
+
+    @abstractmethod
+    async def delete(self, name: str) -> None: ...
+
+
+class FolderOrBucket(Objects):
     def __init__(self, setting: str, data: Path) -> None:
         self.setting = setting
         self._folder = None if "://" in setting else (Path(setting) if setting else data / "files").resolve()
@@ -92,7 +111,6 @@ class Objects:
             ) from error
 
     async def put(self, name: str, chunks: AsyncIterable[bytes]) -> None:
-        """Return once the object is durable. If the chunks fail, nothing is left."""
         failures: list[Exception] = []
 
         # An upload that is cut off leaves its parts behind. One that ends early can be deleted.
@@ -118,7 +136,7 @@ class Objects:
 
         async def chunks() -> AsyncIterator[bytes]:
             with self._translated():
-                async for chunk in found.stream(_CHUNK_BYTES):
+                async for chunk in found.stream(CHUNK_BYTES):
                     yield bytes(chunk)
 
         return chunks()

@@ -6,6 +6,8 @@ from pathlib import Path
 from blackboard.errors import Problem
 from blackboard.settings import Settings
 from blackboard.store.base import Store
+from blackboard.store.objects import FolderOrBucket, Objects
+from blackboard.store.postgres_objects import DatabaseObjects
 from blackboard.store.sqlite import SqliteStore
 
 _MOVED_FILE = "moved-to-postgresql"
@@ -14,6 +16,10 @@ _MOVED_FILE = "moved-to-postgresql"
 def mark_moved(folder: Path) -> None:
     """A forgotten --database would otherwise serve the old board, and split the history in two."""
     (folder / _MOVED_FILE).write_text("Delete this file to use the SQLite board in this folder again.\n")
+
+
+def objects_of(store: Store, setting: str, folder: Path) -> Objects:
+    return DatabaseObjects(store) if store.shared and not setting else FolderOrBucket(setting, folder)
 
 
 async def open_store(

@@ -207,7 +207,9 @@ class PostgresStore(Connected, Store):
         try:
             # While it waits for a table everyone else waits behind it. The planner's samples hold values too.
             await patiently(connection, connection.execute("SET lock_timeout = '2s'"), self._timeout)
-            await patiently(connection, connection.execute("VACUUM (FULL, ANALYZE) events, side_rows"), None)
+            await patiently(
+                connection, connection.execute("VACUUM (FULL, ANALYZE) events, side_rows, file_chunks"), None
+            )
         except StoreUnavailable as error:
             log.error("The tables could not be written anew (%s).", error.cause)
             raise not_scrubbed() from error

@@ -28,6 +28,11 @@ CREATE TABLE entries (
 CREATE TABLE side_rows (key text COLLATE "C" PRIMARY KEY, expires float8, due float8, value bytea NOT NULL);
 CREATE INDEX side_rows_by_expiry ON side_rows (expires) WHERE expires IS NOT NULL;
 CREATE INDEX side_rows_by_due ON side_rows (due) WHERE due IS NOT NULL;
+
+CREATE TABLE file_chunks (
+    name text COLLATE "C", number integer, data bytea NOT NULL, PRIMARY KEY (name, number)
+);
+ALTER TABLE file_chunks ALTER data SET STORAGE EXTERNAL;
 """
 
 _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
@@ -53,7 +58,7 @@ async def migrate(connection: Connection) -> str:
     )
     tables = {name for (name,) in await connection.fetch(_TABLES)}
     if "blackboard" not in tables:
-        if taken := tables & {"events", "entries", "side_rows"}:
+        if taken := tables & {"events", "entries", "side_rows", "file_chunks"}:
             raise Problem(
                 500,
                 "unfit_database",

@@ -54,7 +54,7 @@ async def test_backup_and_restore_while_serving(spawn, tmp_path):
     code, out, err = await command("restore", file, "--replace", **variables)
     assert code == 0 and "2 files" in out, err
     assert (await team.bo.call("GET", "S/files/lost")).status == 404
-    assert not any(path.read_bytes() == b"after the backup" for path in (server.data / "files").iterdir())
+    assert not any(path.read_bytes() == b"after the backup" for path in server.data.glob("files/*"))
     left, right = [(await team.bo.get(f"S/entries/{key}"))["value"] for key in ("left", "right")]
     assert left == right
     await check_filled(team, server.url, held)

@@ -1,8 +1,10 @@
 import asyncio
 import random
 from hashlib import sha256
+from pathlib import Path
 
 import pytest
+from support.api import Team
 from support.s3 import s3_server
 from support.servers import Server, command, eventually
 
@@ -12,7 +14,7 @@ LARGE = random.Random(1).randbytes(6_000_000)
 
 
 def objects(server):
-    return [path for path in (server.options.data / "files").glob("*") if "marker" not in path.name]
+    return [path for path in Path(server.options.settings.files).glob("*") if "marker" not in path.name]
 
 
 async def test_a_file_is_stored_fetched_versioned_and_cited(team):
@@ -46,8 +48,8 @@ async def test_a_file_is_reached_only_through_its_own_entry(team):
     assert (await team.outsider.call("GET", "S/files/hr/pay")).status == 403
 
 
-async def test_uploads_that_fail_or_repeat_leave_nothing_behind(start, http):
-    server = await start(max_file_bytes=7_000_000)
+async def test_uploads_that_fail_or_repeat_leave_nothing_behind(start, http, tmp_path):
+    server = await start(max_file_bytes=7_000_000, files=str(tmp_path / "files"))
     admin, once = server.admin, {"Idempotency-Key": "k"}
     await admin.post("/v1/spaces", {"name": "team"})
     first = await admin.put("S/files/a", b"one", headers=once)
@@ -75,7 +77,9 @@ async def test_uploads_that_fail_or_repeat_leave_nothing_behind(start, http):
     assert (await admin.call("GET", "S/files/b")).status == 404
 
 
-async def test_the_client_and_the_commands(server, team, tmp_path):
+async def test_the_client_and_the_commands(start, tmp_path):
+    server = await start(files=str(tmp_path / "files"))
+    team = await Team.gather(server.admin)
     source, copy = tmp_path / "report.pdf", tmp_path / "copy.pdf"
     source.write_bytes(LARGE)
     variables = {"BLACKBOARD_URL": server.url, "BLACKBOARD_TOKEN": team.bo.token, "BLACKBOARD_SPACE": "team"}
@@ -91,7 +95,31 @@ async def test_the_client_and_the_commands(server, team, tmp_path):
     assert copy.read_bytes() == LARGE
 
 
-async def test_start_up_checks_that_nodes_share_their_storage(http, tmp_path, postgres, caplog):
+async def test_nodes_that_share_only_a_database_share_their_files(http, tmp_path, postgres):
+    nodes = [await Server(http, tmp_path / name, postgres, max_file_bytes=2**22).start() for name in "ab"]
+    try:
+        first, second = (each.admin for each in nodes)
+        await first.post("/v1/spaces", {"name": "team"})
+        await first.put("S/files/a", content := LARGE[: 2**21])
+        assert (await second.call("GET", "S/files/a")).body == content
+        for start, end in [(2**20 - 1, 2**20), (5, 2**20 - 1), (2**20, 2**21 - 1)]:
+            part = await second.call("GET", "S/files/a", headers={"Range": f"bytes={start}-{end}"})
+            assert part.body == content[start : end + 1]
+
+        async def too_long():
+            yield LARGE
+
+        url, headers = f"{first.url}/v1/spaces/team/files/b", {"Authorization": f"Bearer {first.token}"}
+        async with http.put(url, data=too_long(), headers=headers) as response:
+            assert response.status == 413
+        kept = await nodes[0].node.board.store.fetch("SELECT DISTINCT name FROM file_chunks")
+        assert len([name for (name,) in kept if "marker" not in name]) == 1
+    finally:
+        for each in nodes:
+            await each.stop()
+
+
+async def test_start_up_checks_that_nodes_share_their_storage(http, tmp_path, postgres):
     def node(name, **settings):
         return Server(http, tmp_path / name, postgres, **settings)
 
@@ -104,12 +132,10 @@ async def test_start_up_checks_that_nodes_share_their_storage(http, tmp_path, po
         assert (await second.call("GET", "S/files/a")).body == b"content"
         assert (await early.call("PUT", "S/files/b", b"lost?")).refusal == (409, "files_not_shared")
 
-        nodes.append(node("c", files=str(tmp_path / "own")))
-        with pytest.raises(Problem, match="is not the one that this board's other servers use"):
-            await nodes[-1].start()
-        nodes.append(await node("d").start())
-        assert "refuses to store or fetch files" in caplog.text
-        assert (await nodes[-1].admin.call("GET", "S/files/a")).refusal == (409, "files_not_shared")
+        for files in (str(tmp_path / "own"), ""):
+            nodes.append(node("c", files=files))
+            with pytest.raises(Problem, match="is not the one that this board's other servers use"):
+                await nodes[-1].start()
     finally:
         for each in nodes:
             await each.stop()

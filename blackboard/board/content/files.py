@@ -94,5 +94,5 @@ def not_shared(objects: Objects) -> Problem:
         409,
         "files_not_shared",
         f"The file storage {objects.location} is not the one that this board's other servers use. Give all "
-        "of them the same shared folder or bucket: --set files=FOLDER or --set files=s3://BUCKET/PREFIX.",
+        "of them the same setting: --set files=s3://BUCKET/PREFIX, a folder that they share, or none.",
     )

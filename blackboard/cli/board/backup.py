@@ -113,7 +113,9 @@ async def restore_command(
 @data_option
 @database_option
 @files_option
-@click.option("--to-files", metavar="FOLDER|s3://...", help="Where files go.  [default: they stay in place]")
+@click.option(
+    "--to-files", metavar="FOLDER|s3://...", help="Where files go.  [default: --files, or else the database]"
+)
 @replace_option
 @faults_option
 def copy_command(

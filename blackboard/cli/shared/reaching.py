@@ -21,7 +21,7 @@ from blackboard.errors import Problem
 from blackboard.settings import Settings
 from blackboard.store import Store
 from blackboard.store.objects import Objects
-from blackboard.store.opening import open_store
+from blackboard.store.opening import objects_of, open_store
 from blackboard.store.sqlite import DATABASE_FILE
 
 files_option = click.option(
@@ -38,7 +38,7 @@ class Opened:
 
     def __init__(self, store: Store, data: Path, files: str) -> None:
         self.store = store
-        self._objects = Objects(files, data)
+        self._objects = objects_of(store, files, data)
         self._joined = not store.shared
 
     async def objects(self) -> Objects:

@@ -1,6 +1,5 @@
 """Storing and fetching large content, streamed."""
 
-import logging
 import re
 import secrets
 from collections.abc import AsyncIterator
@@ -24,8 +23,7 @@ from blackboard.server.node import Node
 from blackboard.server.operations.entries import IfMatch, guard_of
 from blackboard.server.traffic import Limit
 from blackboard.store.objects import Objects
-
-log = logging.getLogger(__name__)
+from blackboard.store.opening import objects_of
 
 feature = Feature("Files")
 
@@ -38,7 +36,7 @@ _MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}(;[ -~]{0,100})?", re.AS
 class Storage:
     def __init__(self, node: Node) -> None:
         self._store = node.board.store
-        self._objects = Objects(node.settings.files, node.options.data)
+        self._objects = objects_of(self._store, node.settings.files, node.options.data)
         self.marker: bytes | None = None
         """Once this node has found that it shares the others' storage."""
 
@@ -50,14 +48,7 @@ class Storage:
 
 @feature.service
 async def check_storage(node: Node) -> AsyncIterator[None]:
-    storage = node.provide(Storage(node))
-    try:
-        await storage.objects()
-    except Problem as problem:
-        # Nodes that were given no storage may have no use for files. They serve all else, and refuse those.
-        if node.settings.files or problem.code != "files_not_shared":
-            raise
-        log.warning("%s Until then this server refuses to store or fetch files.", problem)
+    await node.provide(Storage(node)).objects()
     yield
 
 
