@@ -22,6 +22,8 @@ from blackboard.tracing import agent_span, parent_header
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
+_GIVING_UP_SECONDS = 60
+"""Telling a panel takes what the server takes, however short the agent's own time limit."""
 
 
 class Observer:
@@ -145,9 +147,8 @@ class Runner:
         try:
             async with self._slots:
                 if reason := await self._attempt(label, lambda: self._agent.handle(work, job()), trace_id):
-                    await self._attempt(
-                        f"giving up {label}", lambda: self._agent.give_up(work, reason, job()), trace_id
-                    )
+                    give_up = partial(self._agent.give_up, work, reason, job())
+                    await self._attempt(f"giving up {label}", give_up, trace_id, at_least=_GIVING_UP_SECONDS)
         finally:
             del self._running[label]
             self._finished[label] = _Finished(work, time.monotonic(), rest)
@@ -183,26 +184,31 @@ class Runner:
         return job
 
     async def _attempt(
-        self, label: str, act: Callable[[], Awaitable[None]], trace_id: str | None, attempts: int = ATTEMPTS
+        self,
+        label: str,
+        act: Callable[[], Awaitable[None]],
+        trace_id: str | None,
+        attempts: int = ATTEMPTS,
+        at_least: float = 0,
     ) -> str | None:
         """Run the agent's code, with retries. If it fails in the end, returns a reason fit for the space."""
         job = f"{self._assignment.name} for {self._assignment.person}: {label}"
         reason = detail = "it crashed or froze its worker process each time."
         about = {"gen_ai.agent.name": self._assignment.name, "blackboard.person": self._assignment.person}
         lost = self._observer.began(job)
-        delays = pauses(1, 4)
+        delays, seconds = pauses(1, 4), max(self._agent.time_limit, at_least)
         try:
             for attempt in range(lost + 1, attempts + 1):
                 try:
                     with agent_span(f"invoke_agent {self._assignment.name}", trace_id, about):
-                        async with asyncio.timeout(self._agent.time_limit) as limit:
+                        async with asyncio.timeout(seconds) as limit:
                             await act()
                     return None
                 except (Exception, SystemExit, asyncio.CancelledError) as error:
                     if (task := asyncio.current_task()) and task.cancelling():
                         raise
                     if limit.expired():
-                        reason = detail = f"it passed its time limit of {self._agent.time_limit:g} s."
+                        reason = detail = f"it passed its time limit of {seconds:g} s."
                         break
                     reason = detail = describe(error)
                     if not isinstance(error, Problem):
