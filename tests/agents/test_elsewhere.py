@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from support.api import Team
 from support.plugins import SOUND, status
-from support.servers import Server, clean_environment, command, eventually
+from support.servers import Server, clean_environment, command
 
 from blackboard.access import tokens
+from blackboard.access.hosting import SILENT_HOST_SECONDS
 
 TRACED = SOUND.replace(
     "        brief =", "        await job.board.put(f'ran/{question.id}/{os.getpid()}', 1)\n        brief ="
@@ -82,7 +83,8 @@ async def test_an_agent_answers_once_however_many_nodes_run_it(site, http, tmp_p
             await node.stop()
 
 
-async def test_a_silent_host_loses_its_agents_and_their_tokens(server, team, monkeypatch):
+async def test_a_silent_host_loses_its_agents_and_their_tokens(server, team):
+    server.stop_clock()
     plugins = [{"name": "p", "version": "1", "state": "running", "agents": [{"name": "a", "watches": [""]}]}]
 
     async def report(host):
@@ -90,9 +92,8 @@ async def test_a_silent_host_loses_its_agents_and_their_tokens(server, team, mon
 
     (assignment,) = await report("first")
     assert await report("second") == []
-    monkeypatch.setattr("blackboard.access.assignments.SILENT_HOST_SECONDS", 0.2)
-    (assignment,) = await report("first")
-    await eventually(lambda: report("second"))
+    server.skip(SILENT_HOST_SECONDS)
+    assert await report("second")
     authorization = {"Authorization": f"Bearer {assignment['token']}"}
     assert (await team.admin.call("GET", "/v1/me", headers=authorization)).status == 401
 
@@ -130,8 +131,8 @@ print(json.dumps({"answer": "yes", "confidence": 1, "rationale": json.dumps(ours
 
 
 async def test_any_command_serves_on_a_panel_with_only_its_own_token(team, launch):
-    arguments = ("exec", "--name", "script", "--time-limit", 2, "--", sys.executable, "-c", SCRIPT)
-    await launch(team.bo, *arguments, ready="script is waiting")
+    program = ("--", sys.executable, "-c", SCRIPT)
+    await launch(team.bo, "exec", "--name", "script", *program, ready="script is waiting")
 
     (opinion,) = await opinions(team.ana, "q", "script", about=[{"key": "brief", "version": 1}])
     assert opinion["evidence"][0]["quote"] == "We plan to ship on Monday."
@@ -140,9 +141,10 @@ async def test_any_command_serves_on_a_panel_with_only_its_own_token(team, launc
     me = await team.bo.get("/v1/me", headers={"Authorization": f"Bearer {variables['BLACKBOARD_TOKEN']}"})
     assert (me["actor"], me["principal"], variables["BLACKBOARD_SPACE"]) == ("script", "bo", "team")
 
-    (opinion,) = await opinions(team.ana, "slow", "script")
+    await launch(team.bo, "exec", "--name", "hasty", "--time-limit", 0.1, *program, ready="hasty is waiting")
+    (opinion,) = await opinions(team.ana, "slow", "hasty")
     assert opinion["answer"] is None
-    assert "time limit of 2 s" in opinion["rationale"]
+    assert "time limit of 0.1 s" in opinion["rationale"]
 
 
 async def test_exec_never_hands_a_command_a_persons_token(server, team):

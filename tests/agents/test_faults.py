@@ -6,7 +6,7 @@ import signal
 import pytest
 from support.api import Team
 from support.plugins import SOUND, panel_for, status
-from support.servers import eventually
+from support.servers import eventually, skip_timers
 
 
 def alive(pid):
@@ -27,7 +27,7 @@ async def only_opinion(asker, id, agent):
 
 async def test_one_fails_on_import_one_hangs_and_the_sound_one_works(site, hosting):
     site.install("broken", "import a_library_that_is_missing")
-    site.install("hanging", "time.sleep(1000)")
+    site.install("hanging", "from blackboard.agents import pipe; pipe.STUCK_SECONDS = 0; time.sleep(1000)")
     site.install("sound", "print('Printing does no harm.')" + SOUND)
     _, team = await hosting("sound")
 
@@ -43,16 +43,24 @@ async def test_a_failing_agent_is_retried_and_then_abstains(site, hosting):
     site.install(
         "flaky",
         """
+        import itertools
+        from blackboard.agents import runner
+        runner.pauses = lambda *_: itertools.repeat(0)
+
+        class Hanging(Agent):
+            name = "hanging"
+            time_limit = 0.01
+
+            async def answer(self, question, job):
+                await asyncio.Event().wait()
+
         class Flaky(Agent):
             name = "flaky"
-            time_limit = 1
             tried = set()
 
             async def answer(self, question, job):
                 first = question.id not in self.tried
                 self.tried.add(question.id)
-                if question.id == "hangs":
-                    await asyncio.Event().wait()
                 if question.id == "leaks":
                     raise OSError("key=hush") if first else asyncio.CancelledError("key=hush")
                 if question.id == "once" and first:
@@ -61,29 +69,37 @@ async def test_a_failing_agent_is_retried_and_then_abstains(site, hosting):
                 return Opinion("yes", 1, "", [Evidence("brief", 1, quote)])
         """,
     )
-    _, team = await hosting("flaky")
+    _, team = await hosting("flaky", "hanging")
     for id in ("once", "hangs", "invents", "leaks"):
-        await team.ana.ask(id, ["flaky"])
+        await team.ana.ask(id, ["hanging" if id == "hangs" else "flaky"])
     once, hangs, invents, leaks = [
         (await team.ana.get(f"S/questions/{id}", wait=20))["opinions"][0]
         for id in ("once", "hangs", "invents", "leaks")
     ]
     assert once["answer"] == "yes"
     assert hangs["answer"] is None
-    assert "time limit of 1 s" in hangs["rationale"]
+    assert "time limit of 0.01 s" in hangs["rationale"]
     assert invents["answer"] is None
     assert "quote" in invents["rationale"]
     assert leaks["rationale"] == "It failed: it raised CancelledError. Whoever runs it has the details."
     assert (await status(team.admin, "flaky", "idle"))["last_failure"]
 
 
-@pytest.mark.parametrize("fault", ["os._exit(7)", "time.sleep(1000)"])
-async def test_a_question_that_kills_its_worker_is_given_up(site, hosting, fault):
+@pytest.mark.parametrize(
+    "fault", ["os._exit(7)", "open(FROZEN, 'w').close(); time.sleep(1000)"], ids=["exits", "freezes"]
+)
+async def test_a_question_that_kills_its_worker_is_given_up(site, hosting, tmp_path, fault):
     source = SOUND.replace("        brief =", f"        if question.id == 'poison': {fault}\n        brief =")
-    site.install("sound", source)
-    _, team = await hosting("sound", worker_patience=3)
+    site.install("sound", f"FROZEN = '{tmp_path}/frozen-%d' % os.getpid()" + source)
+    server, team = await hosting("sound")
+    await team.ana.ask("poison", ["sound"])
 
-    opinion = await only_opinion(team.ana, "poison", "sound")
+    async def given_up():
+        if any(alive(int(mark.name.removeprefix("frozen-"))) for mark in tmp_path.glob("frozen-*")):
+            skip_timers(server.options.settings.worker_patience)
+        return (await team.ana.get("S/questions/poison"))["opinions"]
+
+    (opinion,) = await eventually(given_up)
     assert (opinion["answer"], opinion["rationale"]) == (
         None,
         "It failed: it crashed or froze its worker process each time.",

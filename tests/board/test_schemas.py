@@ -1,6 +1,9 @@
 import asyncio
 import json
 
+from msgspec.structs import replace
+from support.servers import eventually
+
 TICKET = {
     "type": "object",
     "required": ["title"],
@@ -60,14 +63,19 @@ async def test_bad_schemas_are_refused(team, tmp_path, server):
 
 
 async def test_a_costly_schema_is_cut_off_and_holds_up_no_other_write(start):
-    server = await start(schema_seconds=2)
+    server = await start(schema_seconds=60)
     admin = server.admin
     await admin.post("/v1/spaces", {"name": "team"})
     await admin.put("S/schemas/deep/", {"allOf": [{"contains": {"const": -n}} for n in range(5000)]})
-    costly = asyncio.create_task(
-        admin.call("PUT", "S/entries/deep/1", [1] * 300_000 + list(range(0, -5000, -1)))
-    )
+    costly = ("PUT", "S/entries/deep/1", [1] * 300_000 + list(range(0, -5000, -1)))
+    checking = asyncio.create_task(admin.call(*costly))
+    await eventually(lambda: server.node.schemas._turns)
     await admin.put("S/entries/plain", 1)
-    assert not costly.done()
-    assert (await costly).refusal == (422, "schema_too_costly")
+    assert checking.cancel()
+
+    # Only this check has a short limit, which a busy machine could make any other miss.
+    board, patient = server.node.board, server.node.settings
+    board.settings = replace(patient, schema_seconds=0.1)
+    assert (await admin.call(*costly)).refusal == (422, "schema_too_costly")
+    board.settings = patient
     await admin.put("S/entries/deep/2", "no array")

@@ -9,7 +9,7 @@ import pytest
 from support.api import Team
 from support.databases import OwnPostgres, connected, needs, run
 from support.relay import Relay
-from support.servers import eventually
+from support.servers import eventually, skip_timers
 from yarl import URL
 
 from blackboard.board import Origin
@@ -23,16 +23,26 @@ async def until_ready(api):
     await eventually(ready)
 
 
+PATIENCE = 40
+
+
+async def hurried(*calls):
+    """Their results, with the waits for a database that will not answer cut short."""
+    answers = asyncio.gather(*calls)
+    await eventually(lambda: answers.done() or skip_timers(PATIENCE / 8))
+    return answers.result()
+
+
 @pytest.mark.parametrize("failure", ["cut", "freeze"])
 async def test_a_node_refuses_while_its_database_is_away_and_recovers_alone(team, join, relay, failure):
-    node = await join(relay.url, database_timeout=1)
+    node = await join(relay.url, database_timeout=PATIENCE)
     ana = team.ana.at(node.url)
     await ana.get("S/entries/brief")
-    parked = asyncio.create_task(ana.call("GET", "S/events", wait=60))
+    parked = asyncio.create_task(ana.call("GET", "S/events", wait=300))
     await node.parked()
 
     getattr(relay, failure)()
-    replies = await asyncio.gather(
+    replies = await hurried(
         parked,
         ana.call("GET", "/readyz"),
         ana.call("GET", "S/entries/brief"),
@@ -57,12 +67,13 @@ async def test_a_node_passes_over_a_host_that_is_silent(team, join, relay, postg
         assert await team.ana.at(node.url).get("S/entries/brief")
 
 
-async def test_a_node_stops_while_its_database_hangs(join, relay):
-    node = await join(relay.url, database_timeout=1)
+async def test_a_node_stops_while_its_database_hangs(join, relay, monkeypatch):
+    monkeypatch.setattr("blackboard.server.running._DRAIN_SECONDS", 4 * PATIENCE)
+    node = await join(relay.url, database_timeout=PATIENCE)
     hung = relay.at(b"LOCK TABLE", "freeze")
     request = asyncio.create_task(node.admin.call("POST", "/v1/users", {"name": "ana"}))
     await hung.wait()
-    await asyncio.wait_for(node.stop(), 20)
+    await hurried(node.stop())
     assert (await request).status == 503
 
 
@@ -89,7 +100,8 @@ async def test_a_row_that_could_not_be_read_is_not_taken_for_absent(join, relay)
 
 
 async def test_a_node_that_freezes_with_the_lock_loses_it(team, join, relay):
-    frozen = team.ana.at((await join(relay.url, database_timeout=1)).url)
+    # PostgreSQL ends the transaction, and a test cannot move its clock.
+    frozen = team.ana.at((await join(relay.url, database_timeout=2)).url)
     held = relay.at(b"COMMIT", "freeze")
     stuck = asyncio.create_task(frozen.call("PUT", "S/entries/n", "stuck"))
     await held.wait()
@@ -100,13 +112,15 @@ async def test_a_node_that_freezes_with_the_lock_loses_it(team, join, relay):
     assert [event["value"] for event in await frozen.all_events("n")] == ["went on"]
 
 
-async def test_callers_that_hang_up_use_up_no_connections(team, near):
-    store = near.node.board.store
+async def test_callers_that_hang_up_use_up_no_connections(team, join, relay):
+    node = await join(relay.url)
     for _ in range(10):
-        query = asyncio.create_task(store.fetch("SELECT pg_sleep(0.2)"))
-        await asyncio.sleep(0.005)
+        sent = relay.at(b"hung up", "freeze")
+        query = asyncio.create_task(node.node.board.store.fetch("SELECT 'hung up'"))
+        await sent.wait()
         query.cancel()
-    assert await team.ana.get("S/entries")
+        relay.mend()
+    assert await team.ana.at(node.url).get("S/entries")
 
 
 @pytest.fixture

@@ -99,6 +99,8 @@ async def test_a_repeat_on_another_node_gets_the_first_answer(team, near, far):
 
 
 async def test_rate_limits_are_shared(team, near, far):
+    near.stop_clock()
+    far.stop_clock()
     first, _ = [await team.ana.add_agent(name) for name in ("first", "second")]
     await team.ana.ask("q", ["first", "second"])
     replies = [await first.at(node.url).opine("q", "yes") for node in (near, far, near, far)]
@@ -114,11 +116,13 @@ async def test_a_decision_is_made_once(team, near, far):
 
 
 async def test_deadlines_and_expiries_take_effect_once_after_their_node_has_gone(team, near, far, join):
-    await join()
+    third = await join()
     await team.ana.add_agent("silent")
-    await team.ana.ask("q", ["silent"], deadline=0.3)
-    await team.ana.put("S/entries/brief-lived", 1, ttl=0.3)
+    await team.ana.ask("q", ["silent"], deadline=600)
+    await team.ana.put("S/entries/brief-lived", 1, ttl=600)
     await near.stop()
+    for node in (far, third):
+        node.skip(600)
     there = team.ana.at(far.url)
     assert (await there.get("S/questions/q", wait=20))["state"] == "escalated"
 

@@ -12,12 +12,14 @@ async def test_racing_takers_on_two_nodes_get_each_tuple_once(team, near, far):
 
 
 async def test_a_lease_outlives_its_node_and_runs_out_once(team, near, far, join):
-    await join()
+    third = await join()
     for name in ("kept", "lapsed"):
         await team.ana.post("S/tuples", {"value": {"name": name}})
-    kept = await team.ana.post("S/tuples/take", {"lease": 60})
-    lapsed = await team.ana.post("S/tuples/take", {"lease": 0.2})
+    kept = await team.ana.post("S/tuples/take", {"lease": 600})
+    lapsed = await team.ana.post("S/tuples/take", {"lease": 60})
     await near.stop()
+    for node in (far, third):
+        node.skip(60)
 
     there = team.ana.at(far.url)
     await there.post(f"/v1/leases/{kept['lease']}/ack", {})

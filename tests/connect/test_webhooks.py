@@ -166,7 +166,7 @@ async def test_no_secret_is_shown_again(team, receiver, caplog):
 
 
 async def test_one_of_several_nodes_sends_and_another_takes_over(http, tmp_path, postgres, receiver):
-    settings = QUICK | {"delivery_takeover": 2}
+    settings = QUICK | {"delivery_takeover": 600}
     flags = [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
     first = await ServerProcess(http, tmp_path / "a", postgres, *flags).start()
     others = [Server(http, tmp_path / name, postgres, **settings) for name in "bc"]
@@ -182,6 +182,8 @@ async def test_one_of_several_nodes_sends_and_another_takes_over(http, tmp_path,
             await ana.put(f"S/entries/notes/{number}", 0)
         await listed(ana, delivered=lambda count: count == 5)
         await first.kill()
+        for other in others:
+            other.skip(600)
         for number in range(5, 10):
             await ana.put(f"S/entries/notes/{number}", 0)
         await listed(ana, delivered=lambda count: count >= 10)

@@ -143,7 +143,7 @@ async def test_an_approval_that_changes_is_taken_away_and_its_task_moves_live(te
     await page.get_by_role("button", name="Approve").click()
     await expect(page.get_by_text("Nothing waits for you")).to_be_visible()
     await page.goto(f"{team.ana.url}/console/tasks/team/{task}")
-    await payer.post("S/steps/take", {"wait": 5})
+    await payer.post("S/steps/take", {"wait": 60})
     await expect(page.locator(".graph .box")).to_contain_text("Running")
 
 

@@ -20,7 +20,7 @@ async def busy_team(start):
     await team.ana.ask("slow", ["worker"])
     steps = [{"id": id, "capability": can} for id, can in zip("abcde", ["dig"] * 4 + ["fly"], strict=True)]
     await team.ana.post("S/tasks", {"goal": "Dig", "steps": steps})
-    for taken in [await worker.post("S/steps/take", {"wait": 5}) for _ in "abc"][:2]:
+    for taken in [await worker.post("S/steps/take", {"wait": 60}) for _ in "abc"][:2]:
         await worker.post(f"/v1/leases/{taken['lease']}/release", {"error": "Rock."})
     sent = await asker.post("S/messages", {"recipient": "worker", "type": "task_delegate"})
     await worker.post(f"S/messages/{sent['id']}/mark", {"state": "done"})

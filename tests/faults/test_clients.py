@@ -7,9 +7,8 @@ from collections import Counter
 from contextlib import asynccontextmanager, suppress
 
 import pytest
-from msgspec.structs import replace
 from support.api import Team
-from support.servers import eventually
+from support.servers import eventually, skip_timers
 
 from blackboard.client import AsyncClient
 
@@ -54,36 +53,44 @@ async def until_closed(reader):
     return size
 
 
-async def trickle(writer, byte):
-    with suppress(ConnectionError):
-        while True:
-            writer.write(byte)
-            await writer.drain()
-            await asyncio.sleep(0.02)
-
-
 @asynccontextmanager
 async def stalled_disk(server):
     async with server.node.board.store.lock():
         yield
 
 
-async def test_silence_and_trickles_are_ended(start, connect):
-    server = await start(client_timeout=1)
-    ana = (await Team.gather(server.admin)).ana
-    ana_waits = asyncio.create_task(ana.get("S/events", prefix="late", wait=30))
+async def test_silence_and_trickles_are_ended(server, team, connect):
+    ana, chunks, being_read = team.ana, server.node.traffic.chunks, []
+
+    async def noted(request, limit):
+        async for chunk in chunks(request, limit):
+            yield chunk
+            being_read.append(request)
+
+    server.node.traffic.chunks = noted
+    ana_waits = asyncio.create_task(ana.get("S/events", prefix="late", wait=300))
     silent, _ = await connect(server)
     headers, slow_headers = await connect(server, "GET /healthz HTTP/1.1\r\nX-Slow: ")
     body, slow_body = await connect(server, head(ana, "PUT", "entries/k", 10_000) + '"')
     stopped, _ = await connect(server, head(ana, "PUT", "files/f", 10_000) + "half")
-    trickles = [asyncio.create_task(trickle(writer, b"a")) for writer in (slow_headers, slow_body)]
+    paused, going_on = await connect(server, head(team.bo, "PUT", "entries/paused", 2) + "1")
+    await eventually(lambda: len(being_read) == 3 and len(server.node.board.watches))
+
+    async def trickle(seconds, *writers):
+        skip_timers(seconds)
+        for writer in writers:
+            writer.write(b"1")
+        await team.bo.get("S/entries/brief")
+
+    await trickle(40, slow_headers, slow_body, going_on)
+    assert await status_of(paused) == 200
+    await trickle(40, slow_headers)
     assert (await status_of(body), await status_of(stopped)) == (408, 408)
+    skip_timers(41)
     assert (await until_closed(silent), await until_closed(headers)) == (0, 0)
-    for each in trickles:
-        each.cancel()
     await server.admin.put("S/entries/late", 1)
     assert len((await ana_waits)["events"]) == 1, "A long-poll is no stall."
-    assert [entry["key"] for entry in (await ana.get("S/entries"))["entries"]] == ["brief", "late"]
+    assert [entry["key"] for entry in (await ana.get("S/entries"))["entries"]] == ["brief", "late", "paused"]
 
 
 async def test_malformed_http_is_refused_and_not_logged(server, connect, caplog):
@@ -102,20 +109,12 @@ async def test_answers_that_are_never_read_are_bounded_and_dropped(start, connec
     await team.ana.post("S/txn", {"writes": [{"key": key, "value": "x" * 10**6} for key in keys]})
     deaf, body = await team.ana.add_agent("deaf"), json.dumps({"keys": keys})
     request = head(deaf, "POST", "read", len(body)) + body
-    readers, writers = zip(*[await connect(server, request) for _ in range(6)], strict=True)
+    readers = [(await connect(server, request))[0] for _ in range(6)]
     statuses = [await status_of(reader) for reader in readers]
     assert Counter(statuses) == {200: 3, 429: 3}
     assert len((await team.bo.get("S/entries/big/0"))["value"]) == 10**6
-    for writer in writers:
-        writer.transport.abort()
-
-    # Only now, since a busy machine could make the steps above too slow for it.
-    server.options.settings = replace(server.options.settings, client_timeout=0.5)
-    await server.restart()
-    reader, _ = await connect(server, request)
-    assert await status_of(reader) == 200
-    await eventually(lambda: not server.node.traffic._bytes.used)
-    assert await until_closed(reader) < 8 * 10**6
+    await eventually(lambda: skip_timers(15) or not server.node.traffic._bytes.used)
+    assert await until_closed(readers[statuses.index(200)]) < 8 * 10**6
 
 
 async def test_many_parked_polls_of_one_agent_leave_room_for_others(start, connect):

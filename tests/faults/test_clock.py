@@ -21,17 +21,17 @@ async def test_a_person_decides_however_far_the_clock_jumps(spawn, faults, tmp_p
     faults.clock(5 * DAY)
     assert (await agent.call("POST", f"/v1/leases/{held['lease']}/ack")).refusal == (409, "lease_lost")
     assert (await brief.call("GET", "S/entries/brief")).status == 401
-    question = await ana.get("S/questions/q", wait=10)
+    question = await ana.get("S/questions/q", wait=60)
     assert (question["state"], question["answer"]) == ("escalated", None)
     assert await state(ana, task) == "WAITING_APPROVAL" and await take(agent) is None
     assert len(await inbox(ana)) == 2
 
     faults.clock(-5 * DAY)
     assert (await brief.call("GET", "S/entries/brief")).status == 401
-    assert (await agent.post("S/tuples/take", {"template": {}, "lease": 0.1, "wait": 10}))["key"] == held[
+    assert (await agent.post("S/tuples/take", {"template": {}, "lease": 0.1, "wait": 60}))["key"] == held[
         "key"
     ]
-    assert (await pro.post("S/tuples/take", {"template": {}, "wait": 10}))["key"] == held["key"]
+    assert (await pro.post("S/tuples/take", {"template": {}, "wait": 60}))["key"] == held["key"]
     times = [event["time"][:19] for event in await ana.all_events()]
     assert times == sorted(times)
     assert (await team.admin.get("/v1/verification"))["ok"]

@@ -9,7 +9,7 @@ from support.api import Team
 from support.manual import documented
 from support.model_server import chat, model_server, refusal
 from support.plugins import Site, status
-from support.servers import command, eventually
+from support.servers import command, eventually, skip_timers
 
 from blackboard.arbiter import Layer, load_rules
 from blackboard.client import AsyncClient
@@ -103,12 +103,15 @@ def test_a_bad_table_is_refused_with_its_line_and_without_its_secret(models):
     assert "hunter2" not in refused.value.detail
 
 
-@pytest.mark.parametrize(
-    ("fault", "timeout"), [(refusal(429), 60), ("no number", 60), (lambda _: asyncio.Event().wait(), 1)]
-)
-async def test_the_next_model_is_tried_and_the_log_names_the_one_that_answered(routed, far, fault, timeout):
+async def stall(_):
+    skip_timers(61)
+    await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize("fault", [refusal(429), "no number", stall])
+async def test_the_next_model_is_tried_and_the_log_names_the_one_that_answered(routed, far, fault):
     far.replies = [fault]
-    team, model = await routed(remote={"timeout": timeout})
+    team, model = await routed(remote={"timeout": 60})
     reply = await model.respond("Count", shape=int)
     assert (reply.value, reply.model, len(far.requests)) == (1, "near-served", 1)
     log = (await team.server.node.board.store.log(0, 1000, 2**20)).events

@@ -191,7 +191,7 @@ async def test_a_parked_watch_misses_nothing_that_a_grant_has_opened(team, serve
 
 
 async def test_a_parked_inbox_hears_from_a_space_made_meanwhile(team, server):
-    parked = asyncio.create_task(inbox_of(team.ana, wait=5))
+    parked = asyncio.create_task(inbox_of(team.ana, wait=60))
     await server.parked()
     await team.ana.post("/v1/spaces", {"name": "new"})
     await team.ana.post("/v1/spaces/new/tasks", {"goal": "Pay", "steps": [step("pay", risk="spending")]})

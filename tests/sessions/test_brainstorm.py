@@ -1,7 +1,6 @@
 import json
 import re
 
-from support.api import Team
 from support.model_server import model_server
 from support.servers import command
 from support.sessions import convene, opponents, state_of, work_of
@@ -46,7 +45,8 @@ async def test_ideas_are_grouped_criticised_and_ranked(team):
     ]
 
 
-async def test_ideas_have_the_limits_of_opinions(team):
+async def test_ideas_have_the_limits_of_opinions(team, server):
+    server.stop_clock()
     pro, con = await opponents(team)
     await convene(team.ana, kind="brainstorm")
     assert (await con.call("POST", IDEAS, {"text": "Mine"})).refusal == (403, "not_invited")
@@ -62,11 +62,11 @@ async def test_ideas_have_the_limits_of_opinions(team):
     assert [(await pro.call("POST", IDEAS, {"text": "Mine"})).status for _ in range(4)] == [200] * 3 + [429]
 
 
-async def test_a_brainstorm_ends_though_nobody_finishes(start):
-    team = await Team.gather((await start()).admin)
+async def test_a_brainstorm_ends_though_nobody_finishes(team, server):
     pro, _ = await opponents(team)
-    await convene(team.ana, kind="brainstorm", panel=["pro"], deadline=0.4)
-    await team.ana.get("S/sessions/s", wait=30)
+    await convene(team.ana, kind="brainstorm", panel=["pro"], deadline=600)
+    server.skip(600)
+    await team.ana.get("S/sessions/s", wait=60)
     assert await state_of(team.ana, "sessions/s") in ("concluded", "expired") and await work_of(pro) == []
 
 

@@ -102,13 +102,15 @@ async def test_grounded(spawn):
         assert (await bot.opine("q", "yes", evidence=[evidence])).status == 200
 
 
-async def test_one_slot_with_a_rate_limit_that_outlasts_a_restart(team, server):
+async def test_one_slot_with_a_rate_limit_that_outlasts_a_restart(start):
+    server = await start(opinions_per_minute=1)
+    team = await Team.gather(server.admin)
     bot = await team.bo.add_agent("bot")
     await team.ana.ask("q", ["bot", "ana"])
     await answer([bot] * 3, "q", "yes", "no", "yes")
     await server.restart()
     reply = await bot.opine("q", "no")
-    assert reply.refusal == (429, "rate_limited") and 0 < int(reply.headers["Retry-After"]) <= 10
+    assert reply.refusal == (429, "rate_limited") and 0 < int(reply.headers["Retry-After"]) <= 60
     assert [opinion["answer"] for opinion in (await team.ana.get("S/questions/q"))["opinions"]] == ["yes"]
 
 

@@ -1,8 +1,10 @@
 """Real servers for tests: in this process, which is quick, or in one of their own, which can be killed."""
 
 import asyncio
+import itertools
 import os
 import sys
+import time
 from contextlib import AsyncExitStack
 
 from support.api import Api
@@ -17,12 +19,29 @@ ADMIN_TOKEN = "admin-token-for-tests"
 
 async def eventually(look, seconds=60):
     """Wait for a condition that no long-poll tells of, and give its value."""
-    async with asyncio.timeout(seconds):
-        while True:
-            found = look()
-            if found := (await found if asyncio.iscoroutine(found) else found):
-                return found
-            await asyncio.sleep(0.01)
+    give_up = time.monotonic() + seconds
+    while time.monotonic() < give_up:
+        found = look()
+        if found := (await found if asyncio.iscoroutine(found) else found):
+            return found
+        await asyncio.sleep(0.01)
+    raise TimeoutError("The condition never held.")
+
+
+def skip_timers(seconds):
+    """Put this test's event loop forward, so that its sleeps and time-outs end that much sooner."""
+    loop = asyncio.get_running_loop()
+    if not isinstance(loop.time, MovableClock):
+        loop.time = MovableClock(loop.time)
+    loop.time.ahead += seconds
+
+
+class MovableClock:
+    def __init__(self, read):
+        self.read, self.ahead = read, 0
+
+    def __call__(self):
+        return self.read() + self.ahead
 
 
 class Server:
@@ -36,13 +55,16 @@ class Server:
             rules=Layer("rules.yaml", rules) if rules else None,
             agents=agents,
             admin_token=ADMIN_TOKEN,
-            settings=Settings(**settings),
+            # Neither a busy machine nor `skip_timers` may pass for a database that has gone.
+            settings=Settings(**{"database_timeout": 3600} | settings),
         )
         self._session = session
         self._stack = AsyncExitStack()
 
     async def start(self):
+        skip_timers(0)  # Before the server takes hold of the loop's clock.
         self.node = await self._stack.enter_async_context(running(self.options))
+        self._clock = self.node.board._clock.now = MovableClock(self.node.board._clock.now)
         self.url = self.node.url
         self.options.port = int(self.url.rpartition(":")[2])
         self.admin = Api(self._session, self.url, ADMIN_TOKEN)
@@ -57,14 +79,13 @@ class Server:
 
     def stop_clock(self):
         """Nothing runs out from now on, however slow the machine, until ``skip`` or a restart."""
-        board = self.node.board
-        board._clock.now = lambda then=board.now: then
+        # A microsecond for each look keeps what happened later after what happened before.
+        self._clock.read = itertools.count(self._clock.read(), 1e-6).__next__
 
     def skip(self, seconds):
         """Put the board's clock forward until a restart. Alarms that fall due ring soon after."""
-        board = self.node.board
-        board._clock.now = lambda before=board._clock.now: before() + seconds
-        board.alarm_set(0)
+        self._clock.ahead += seconds
+        self.node.board.alarm_set(0)
 
     async def parked(self, count=1):
         """Wait until that many long-polls are asleep."""

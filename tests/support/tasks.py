@@ -25,7 +25,7 @@ async def fail(agent, taken, error="It broke."):
     await agent.post(f"/v1/leases/{taken['lease']}/release", {"error": error})
 
 
-async def do(agent, result=None, wait=5):
+async def do(agent, result=None, wait=60):
     """Take a step and finish it."""
     taken = await take(agent, wait)
     assert (await ack(agent, taken, result)).status == 200
@@ -54,6 +54,6 @@ async def rule(person, escalation, answer, reason=""):
 
 
 async def rule_on_only(person, answer, reason=""):
-    (escalation,) = await inbox(person, wait=10)
+    (escalation,) = await inbox(person, wait=60)
     assert (await rule(person, escalation, answer, reason)).status == 200
     return escalation

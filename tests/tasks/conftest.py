@@ -33,3 +33,9 @@ async def client_of():
     yield client_of
     for client in clients:
         await client.close()
+
+
+@pytest.fixture(autouse=True)
+def no_second_look(monkeypatch):
+    """An agent that waits for a step looks again now and then, which would hide that nothing woke it."""
+    monkeypatch.setattr("blackboard.server.operations.tasks_steps.SEEN_EVERY_SECONDS", 3600)

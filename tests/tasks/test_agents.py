@@ -51,7 +51,7 @@ class Shop(Agent):
 
 async def ended(person, id):
     async def look():
-        return (now := await state(person, id, wait=5)) in ("COMPLETED", "FAILED") and now
+        return (now := await state(person, id, wait=60)) in ("COMPLETED", "FAILED") and now
 
     return await eventually(look)
 
@@ -91,7 +91,7 @@ async def test_each_risky_call_within_a_step_waits_and_nothing_runs_twice(team, 
     await employ(team.bo, shop := Shop(), "shop")
     id = await submit(team.ana, step("a", "errand"))
     for ran in (["add"], ["add", 3]):
-        assert (await inbox(team.ana, wait=10))[0]["subject"]["arguments"] == {"amount": 3}
+        assert (await inbox(team.ana, wait=60))[0]["subject"]["arguments"] == {"amount": 3}
         assert shop.ran == ran
         await rule_on_only(team.ana, "approve")
     assert (await ended(team.ana, id), shop.ran) == ("COMPLETED", ["add", 3, 3])
@@ -102,7 +102,7 @@ async def test_a_rule_makes_a_tool_risky_and_a_rejected_call_never_runs(start, e
     await employ(team.bo, shop := Shop(), "shop")
     await submit(team.ana, step("a", "errand"))
     assert (await rule_on_only(team.ana, "reject", "No."))["subject"]["tool"] == "add"
-    assert "was rejected. No." in (await inbox(team.ana, wait=10))[0]["reason"]
+    assert "was rejected. No." in (await inbox(team.ana, wait=60))[0]["reason"]
     assert shop.ran == []
 
 
@@ -122,9 +122,9 @@ async def test_cancelling_stops_the_work(team, employ):
 
     await employ(team.bo, Slow(), "slow")
     id = await submit(team.ana, step("a"))
-    await asyncio.wait_for(began.wait(), 10)
+    await began.wait()
     await team.ana.post(f"S/tasks/{id}/cancel")
-    await asyncio.wait_for(stopped.wait(), 10)
+    await stopped.wait()
 
 
 async def test_other_agents_call_only_tools_that_are_there_and_safe(team, employ, client_of):
@@ -194,8 +194,8 @@ async def test_the_blocking_client_submits_and_takes(team):
         with Client(bot.url, bot.token, space="team") as client:
             id = client.submit("Count", [step("a", input=1), step("b", "work", "a")])["id"]
             for _ in range(2):
-                with client.take_step(wait=5) as held:
+                with client.take_step(wait=60) as held:
                     held.result = [held.input, client.results(held)]
-            return client.task(id, wait=5)["result"]
+            return client.task(id, wait=60)["result"]
 
     assert await asyncio.to_thread(work) == [None, {"a": [1, {}]}]

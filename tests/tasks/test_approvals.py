@@ -85,7 +85,7 @@ async def test_an_approval_covers_one_run(team):
     await submit(team.ana, step("pay", risk="spending"))
     await rule_on_only(team.ana, "approve")
     await take(bot, lease=0.05)
-    assert "covers one run" in (await inbox(team.ana, wait=5))[0]["reason"]
+    assert "covers one run" in (await inbox(team.ana, wait=60))[0]["reason"]
     assert await take(bot) is None
 
 
@@ -153,7 +153,7 @@ async def test_an_agent_puts_a_step_down_to_ask_about_a_call(team):
     assert (await rule_on_only(team.ana, "approve"))["subject"]["arguments"] == {"amount": 10}
     assert await take(other) is None
     assert (await take(bot, lease=0.05))["call"] == call | {"approved": True, "reason": ""}
-    assert (await take(other, wait=5))["call"] is None
+    assert (await take(other, wait=60))["call"] is None
 
 
 async def test_what_waited_for_someone_who_left_goes_to_the_space_s_owner(team):

@@ -79,7 +79,7 @@ async def test_an_agent_asks_its_person_for_a_grant(team):
     assert (await rule(team.ana, asked, "approve")).status == 404
     assert (await bot.call("GET", "S/entries/brief")).status == 403
     assert (await rule_on_only(team.bo, "approve"))["subject"]["after"]["prefixes"] == ["notes/", "brief"]
-    assert (await bot.get(f"S/grants/{asked['id']}", wait=5))["state"] == "granted"
+    assert (await bot.get(f"S/grants/{asked['id']}", wait=60))["state"] == "granted"
     await bot.get("S/entries/brief")
     assert (await bot.call("PUT", "S/entries/notes/a", 1)).status == 403
 

@@ -2,7 +2,7 @@ import asyncio
 import itertools
 
 import pytest
-from support.api import Team
+from support.servers import eventually
 from support.tasks import do, inbox, rule_on_only, step, submit, worker
 
 
@@ -16,7 +16,7 @@ def send(sender, recipient, type="conflict_report", **more):
 
 
 async def told(team):
-    return [[each["subject"]["kind"] for each in await inbox(who, wait=10)] for who in (team.ana, team.bo)]
+    return [[each["subject"]["kind"] for each in await inbox(who, wait=60)] for who in (team.ana, team.bo)]
 
 
 async def test_work_cannot_be_delegated_back_along_its_path(team):
@@ -56,11 +56,12 @@ async def test_many_requests_and_long_plans_are_not_loops(team):
     assert await inbox(team.ana) == []
 
 
-async def test_a_cycle_of_waiting_agents_is_broken(start):
-    team = await Team.gather((await start(deadlock_seconds=0.05)).admin)
+async def test_a_cycle_of_waiting_agents_is_broken(team, server):
+    server.stop_clock()
     a, b, c = await agents(team, 3)
     sent = [(await send(*link, "tool_call", quota={"wait": 60})).json for link in [(a, b), (b, c), (c, a)]]
-    assert (await c.get(f"S/messages/{sent[2]['id']}", wait=10))["state"] == "broken"
+    server.skip(2)
+    assert (await c.get(f"S/messages/{sent[2]['id']}", wait=60))["state"] == "broken"
     assert (await a.get(f"S/messages/{sent[0]['id']}"))["state"] == "sent"
     assert await told(team) == [["waiting"], ["waiting"]]
     assert "c waits for a waits for b waits for c" in (await inbox(team.ana))[0]["text"]
@@ -76,6 +77,12 @@ async def answer_writes(agent, watched, written, cursor):
                 await agent.call("PUT", f"S/entries/{written}{agent.name}{count}-{event['revision']}", 1)
 
 
+def waiting(server):
+    """How many agents are asleep in a long-poll, or have their next event held back."""
+    asleep = [watch for watch in server.node.board.watches._all if watch._sleeper and not watch.stirred]
+    return len(asleep) + sum(bool(watcher.trial) for watcher in server.node.chains._watchers.values())
+
+
 @pytest.mark.parametrize(
     "routes",
     [
@@ -85,19 +92,30 @@ async def answer_writes(agent, watched, written, cursor):
     ],
     ids=["in turn", "both at once", "ring of three"],
 )
-async def test_agents_that_answer_each_other_s_writes_fall_quiet(team, routes):
+async def test_agents_that_answer_each_other_s_writes_fall_quiet(team, server, routes):
+    server.stop_clock()
     cursor = (await team.ana.get("S/events", wait=0))["cursor"]
     ring = zip(await agents(team, len(routes)), routes, strict=True)
     loops = [asyncio.create_task(answer_writes(agent, *route, cursor)) for agent, route in ring]
     await team.ana.put("S/entries/ping/start", 1)
+
+    async def stopped():
+        if waiting(server) == len(routes):  # With no write on its way, the silence is the agents' own.
+            server.skip(1)
+        return await inbox(team.ana)
+
+    await eventually(stopped)
     assert await told(team) == [["writes"], ["writes"]]
     writes = [event for event in await team.ana.all_events(cursor=cursor) if event["action"] == "entries.put"]
     assert max(event.get("hops", 0) for event in writes) <= 10 and len(writes) <= 15
 
     latest = (await team.ana.get("S/events", wait=0))["cursor"]
     await team.ana.put("S/entries/ping/again", 1)
-    while not any(e["actor"] == "a" for e in await team.ana.all_events(routes[0][1], latest)):
-        await asyncio.sleep(0.01)
+
+    async def answered():
+        return any(event["actor"] == "a" for event in await team.ana.all_events(routes[0][1], latest))
+
+    await eventually(answered)
     for loop in loops:
         assert loop.cancel()
 
@@ -105,6 +123,7 @@ async def test_agents_that_answer_each_other_s_writes_fall_quiet(team, routes):
 async def test_busy_agents_that_watch_each_other_are_left_alone(team, server):
     a, b = await agents(team)
     caught_up = set()
+    server.stop_clock()
 
     async def watch(agent):
         cursor = "0"
@@ -117,12 +136,13 @@ async def test_busy_agents_that_watch_each_other_are_left_alone(team, server):
     async def write(agent):
         for count in itertools.count():
             await agent.put(f"S/entries/log/{agent.name}{count}", count)
-            await asyncio.sleep(0.005)
+            server.skip(0.005)
             if len(caught_up) == 2:
                 return
 
     watchers = [asyncio.create_task(watch(agent)) for agent in (a, b)]
-    await asyncio.wait_for(asyncio.gather(write(a), write(b)), 30)
+    await asyncio.gather(write(a), write(b))
+    assert any(watcher.trusted_until for watcher in server.node.chains._watchers.values()), "None was tried."
     assert await inbox(team.ana) == []
     for watcher in watchers:
         assert watcher.cancel()

@@ -89,7 +89,7 @@ async def test_an_oversize_body_must_become_a_reference(team):
 async def test_a_message_expires(team):
     asker, helper = await pair(team)
     sent = await asker.post("S/messages", to("helper", ttl=0.05))
-    assert (await asker.get(f"S/messages/{sent['id']}", wait=10))["state"] == "expired"
+    assert (await asker.get(f"S/messages/{sent['id']}", wait=60))["state"] == "expired"
     assert (await helper.call("POST", "S/messages", reply_to(sent))).refusal == (409, "message_closed")
     assert (await helper.get("S/messages"))["messages"] == []
 

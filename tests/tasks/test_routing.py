@@ -71,10 +71,10 @@ async def test_a_step_does_not_wait_for_a_better_agent_that_has_gone(team, serve
     good, poor = await worker(team.bo, "good", work=1), await worker(team.bo, "poor", work=0.1)
     await submit(team.ana, step("a"), step("b", "work", "a"))
     taken = await take(good)
-    poll = asyncio.create_task(take(poor, wait=15))
+    poll = asyncio.create_task(take(poor, wait=300))
     await server.parked()
     await ack(good, taken)
-    assert (await asyncio.wait_for(poll, 10))["step"] == "b"
+    assert (await poll)["step"] == "b"
 
 
 async def test_the_breaker_opens_after_more_than_five_failures_and_probes(start):
@@ -87,7 +87,7 @@ async def test_the_breaker_opens_after_more_than_five_failures_and_probes(start)
     assert await take(bot) is None
     assert (await team.ana.get("S/registry"))["agents"][0]["breaker"] == "open"
     server.skip(60)
-    probe = await take(bot, wait=10)
+    probe = await take(bot, wait=60)
     assert await take(bot) is None
     await ack(bot, probe)
     await do(bot, wait=0)
@@ -108,10 +108,10 @@ async def test_a_step_wakes_an_agent_on_another_node(http, tmp_path, postgres):
     try:
         team = await Team.gather(near.admin)
         bot = await worker(team.bo, "bot")
-        poll = asyncio.create_task(take(bot.at(far.url), wait=60))
+        poll = asyncio.create_task(take(bot.at(far.url), wait=300))
         await far.parked()
         id = await submit(team.ana, step("a"))
-        await ack(bot, await asyncio.wait_for(poll, 10), 1)
+        await ack(bot, await poll, 1)
         assert (await team.ana.at(far.url).get(f"S/tasks/{id}"))["result"] == 1
     finally:
         await near.stop()

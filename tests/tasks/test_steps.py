@@ -123,7 +123,7 @@ async def test_random_graphs_keep_their_order_under_many_agents(team):
             await ack(agent, taken, 1)
 
     workers = [asyncio.create_task(work(await worker(team.bo, f"bot{n}"))) for n in range(5)]
-    assert await state(team.ana, await submit(team.ana, *plan), wait=15) == "COMPLETED"
+    assert await state(team.ana, await submit(team.ana, *plan), wait=60) == "COMPLETED"
     assert sorted(finished) == sorted(needs)
     for each in workers:
         assert each.cancel()
@@ -201,7 +201,7 @@ async def test_retries_back_off_and_then_a_person_is_asked(start):
     team = await Team.gather((await start(retry_seconds=0.02)).admin)
     bot, id = await worker(team.bo, "bot"), await submit(team.ana, step("a"), step("b", "work", "a"))
     for attempt in (1, 2, 3):
-        taken = await take(bot, wait=5)
+        taken = await take(bot, wait=60)
         assert taken["attempt"] == attempt
         await fail(bot, taken, "No network.")
     events = await team.ana.all_events(f"_tasks/{id}/steps/a")
@@ -231,7 +231,7 @@ async def test_a_step_times_out_however_long_its_lease(start):
     bot = await worker(team.bo, "bot")
     await submit(team.ana, step("a", timeout=0.05))
     taken = await take(bot, lease=300)
-    assert "within 0.05 s" in (await inbox(team.ana, wait=5))[0]["reason"]
+    assert "within 0.05 s" in (await inbox(team.ana, wait=60))[0]["reason"]
     assert (await ack(bot, taken)).status == 409
 
 
@@ -241,7 +241,7 @@ async def test_a_stall_is_reported_but_waiting_for_a_person_is_not_one(start):
     waiting = await submit(team.bo, step("a", risk="spending"))
     stalled = await submit(team.ana, step("a", "juggle"))
     server.skip(60)
-    (notice,) = await inbox(team.ana, wait=5)
+    (notice,) = await inbox(team.ana, wait=60)
     assert (notice["question"], notice["code"]) == (stalled, "stalled")
     assert "no agent has taken a (juggle)" in notice["reason"]
     assert [(each["task"], each["code"]) for each in await inbox(team.bo)] == [(waiting, "approval")]
@@ -332,7 +332,7 @@ async def test_revoking_ends_a_parked_take(team, server):
     poll = asyncio.create_task(bot.call("POST", "S/steps/take", {"wait": 300}))
     await server.parked()
     await team.bo.delete(f"/v1/tokens/{bot.token_id}")
-    assert (await asyncio.wait_for(poll, 10)).status == 401
+    assert (await poll).status == 401
 
 
 async def test_a_step_can_be_a_brainstorm(team):
