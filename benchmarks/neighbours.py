@@ -22,7 +22,7 @@ from benchmarks.peers import SPACE, Peer, blackboard
 TARGET_SECONDS = 0.05
 BEAT_SECONDS = 0.01
 OTHER = "/v1/spaces/heavy"
-EVENTS, QUESTIONS, MEMORIES = 50_000, 1000, 1000
+EVENTS, QUESTIONS, MEMORIES, STEPS = 50_000, 1000, 1000, 10_000
 
 Heavy = Callable[[], None]
 _keys = count()
@@ -55,9 +55,12 @@ def _fill(peer: Peer) -> None:
     admin("GET", f"{OTHER}/plugins?wait=30", None)
 
 
-def _request(peer: Peer, method: str, path: str, body: object = None, refused: bool = False) -> Heavy:
+def _request(
+    peer: Peer, method: str, path: str, body: object = None, refused: bool = False, token: str = ""
+) -> Heavy:
     data = None if body is None else msgspec.json.encode(body)
-    request = Request(peer.url + path, data, {"Authorization": f"Bearer {peer.admin_token}"}, method=method)
+    headers = {"Authorization": f"Bearer {token or peer.admin_token}"}
+    request = Request(peer.url + path, data, headers, method=method)
 
     def heavy() -> None:
         try:
@@ -69,6 +72,36 @@ def _request(peer: Peer, method: str, path: str, body: object = None, refused: b
                 raise SystemExit(f"{method} {path}: {error.read()!r}") from None
 
     return heavy
+
+
+def _large_tasks(peer: Peer) -> Iterator[tuple[str, Heavy]]:
+    grant = {"agent": "worker", "spaces": ["heavy"], "capabilities": {"first": 1, "plan": 1}}
+    worker = peer.call("POST", "/v1/tokens", grant, peer.admin_token)["token"]
+    ids = [f"s{n}" for n in range(STEPS)]
+
+    def submit(steps: object) -> str:
+        body = {"goal": "Much", "steps": steps}
+        return f"{OTHER}/tasks/{peer.call('POST', f'{OTHER}/tasks', body, peer.admin_token)['id']}"
+
+    def finishing(task: str, result: object) -> Heavy:
+        lease = peer.call("POST", f"{OTHER}/steps/take", {"lease": 600}, worker)["lease"]
+        ack = _request(peer, "POST", f"/v1/leases/{lease}/ack", {"result": result}, token=worker)
+
+        def heavy() -> None:
+            ack()
+            _request(peer, "GET", f"{task}/progress")()
+
+        return heavy
+
+    tree = [{"id": id, "capability": "work", "needs": [ids[n // 2]][:n]} for n, id in enumerate(ids)]
+    yield "Task of 10,000 steps", _request(peer, "POST", f"{OTHER}/tasks", {"goal": "Much", "steps": tree})
+    task = submit(tree)
+    yield "Reading that task", _request(peer, "GET", task)
+    yield "Cancelling that task", _request(peer, "POST", f"{task}/cancel", {})
+    yield "Retrying that task", _request(peer, "POST", f"{task}/retry", {"steps": ids[:1]})
+    yield "A task's plan of 10,000 steps", finishing(submit(None), {"steps": tree})
+    fan = [{"id": id, "capability": "work", "needs": ["first"]} for id in ids]
+    yield "A task's fan-out to 10,000", finishing(submit([{"id": "first", "capability": "first"}, *fan]), 1)
 
 
 def _heavy_requests(peer: Peer) -> Iterator[tuple[str, Heavy]]:
@@ -95,10 +128,7 @@ def _heavy_requests(peer: Peer) -> Iterator[tuple[str, Heavy]]:
         "Memory search",
         _request(peer, "POST", f"{OTHER}/memory/search", {"query": _prose(150), "limit": 50}),
     )
-    steps = [{"id": f"s{n}", "capability": "work", "needs": [f"s{n // 2}"][:n]} for n in range(10_000)]
-    yield "Task of 10,000 steps", _request(peer, "POST", f"{OTHER}/tasks", {"goal": "Much", "steps": steps})
-    task = peer.call("GET", f"{OTHER}/tasks", token=peer.admin_token)["tasks"]
-    yield "Reading that task", _request(peer, "GET", f"{OTHER}/tasks/{task[0]['id'] if task else ''}")
+    yield from _large_tasks(peer)
     writes = [{"key": f"big/{n}", "value": _chance.randbytes(8000).hex()} for n in range(1000)]
     yield "Transaction of 16 MB", _request(peer, "POST", f"{OTHER}/txn", {"writes": writes})
     document = "".join(f"## {_prose(4)}\n\n{_prose(150)}.\n\n" for _ in range(2000))[:1_000_000]

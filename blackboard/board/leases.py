@@ -27,6 +27,8 @@ class Ending(Struct):
     result: Raw = Raw(b"null")
     error: str | None = None
     final: bool = False
+    digested: object = None
+    """What the feature made of a long result ahead of the write."""
 
 
 def grant(tx: Transaction, kind: str, space: str, key: str, seconds: float) -> Lease:

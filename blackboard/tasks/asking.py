@@ -9,6 +9,7 @@ from blackboard.risks import Risk
 from blackboard.sessions.escalations import Escalation, escalate
 from blackboard.tasks.flow import Flow
 from blackboard.tasks.records import RiskyCall, Step, value_at
+from blackboard.tasks.states import PENDING, RUNNING
 
 APPROVAL = ["approve", "reject"]
 
@@ -33,7 +34,7 @@ async def risk_of(flow: Flow, step: Step) -> Risk | None:
     )
 
 
-async def ask_owner(flow: Flow, escalation: Escalation) -> str:
+async def _ask_owner(flow: Flow, escalation: Escalation) -> str:
     escalation.task = escalation.group = flow.task.id
     return (await escalate(flow.tx, flow.rules, escalation, flow.task.owner)).id
 
@@ -64,7 +65,7 @@ async def _ask(
         reason=reason,
         subject=Raw(msgspec.json.encode(about | shown)),
     )
-    step.escalation = await ask_owner(flow, escalation)
+    step.escalation = await _ask_owner(flow, escalation)
     flow.progress.with_people += 1
 
 
@@ -129,3 +130,28 @@ async def ask_what_now(flow: Flow, step: Step) -> None:
         shown={"input": await value_at(flow.tx, flow.space, step.input)},
         options=["retry", "skip", "fail"],
     )
+
+
+def hold_up_in(step: Step) -> str | None:
+    """What a step waits for, if that is an agent."""
+    if step.capability is None or step.state not in (PENDING, RUNNING):
+        return None
+    if step.lease and step.holder:
+        return f"{step.holder.agent} still holds {step.id}"
+    return f"no agent has taken {step.id} ({step.assignee or step.capability})"
+
+
+async def ask_after_stall(flow: Flow, causes: list[str]) -> None:
+    """Nothing is stopped: the work may only be slow, and the request is withdrawn if it moves."""
+    task, others = flow.task, flow.progress.with_agents - len(causes)
+    more = f", and {others} more steps wait" if others else ""
+    escalation = Escalation(
+        space=task.space,
+        kind="task",
+        question=task.id,
+        text=f"What should happen to task {task.id}, which has stalled? Its goal: {task.goal}",
+        options=["wait", "retry", "cancel"],
+        code="stalled",
+        reason=f"It has made no progress for {flow.tx.settings.task_timeout:g} s: {'; '.join(causes)}{more}.",
+    )
+    flow.progress.stalled = await _ask_owner(flow, escalation)

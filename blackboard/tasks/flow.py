@@ -1,29 +1,39 @@
 """One task inside one transaction: moving its steps, and keeping its tally and state in line."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 
 import msgspec
-from msgspec.structs import replace
+from msgspec import Struct
 
 from blackboard.access.installed import Installed, all_installed
 from blackboard.arbiter import Rules
 from blackboard.arbiter.task_rules import CapabilityRule
 from blackboard.board import Details, Event, Reference, Row, Transaction, leases
-from blackboard.errors import Problem
 from blackboard.sessions.convening import close_session
 from blackboard.sessions.escalations import withdraw
 from blackboard.sessions.panels.questions import QUESTIONS, Question
 from blackboard.sessions.panels.reopening import close_question
-from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.sessions.session import Session
 from blackboard.tasks import standings, states
+from blackboard.tasks.changes import Change
 from blackboard.tasks.messages.sending import report_task
-from blackboard.tasks.records import TASKS, Step, Task, no_such_task
-from blackboard.tasks.states import COMPLETED, FAILED, RUNNING, Progress
+from blackboard.tasks.records import Step, Task, no_such_step
+from blackboard.tasks.states import COMPLETED, FAILED, RUNNING, WAITING_DEPENDENCY, Progress, State
 
 _NO_RULE = CapabilityRule()
 _SETTLED = ("concluded", "closed")
+_SLICE_EFFORT = 400
+"""A few milliseconds: each step that is read counts one, and so does each event and each 8 KiB of it."""
+
+
+class Outcome(Struct):
+    """What a step's dependants read of it. One step can need thousands."""
+
+    state: State = WAITING_DEPENDENCY
+    result: Reference | None = None
+
+
+_decode_outcome = msgspec.json.Decoder(Outcome).decode
 
 
 def progress_in(row: Row | None) -> Progress:
@@ -37,8 +47,19 @@ class Flow:
         self.task = task
         self.space = task.space
         self.progress = progress
+        self.change: Change | None = None
+        """What this write sets off. It begins when the flow is closed."""
+        self.effort = 0
+        self._weighed = len(tx.events)
         self._moved = False
         self._installed: dict[str, Installed] | None = None
+
+    def is_full(self) -> bool:
+        """Whether the rest of the work should wait for another write."""
+        for event in self.tx.events[self._weighed :]:
+            self.effort += 1 + len(event.value or b"") // 8192
+        self._weighed = len(self.tx.events)
+        return self.effort >= _SLICE_EFFORT
 
     async def installed(self) -> dict[str, Installed]:
         if self._installed is None:
@@ -48,14 +69,19 @@ class Flow:
     async def step(self, id: str) -> Step:
         if step := await self.tx.load(self.space, self.task.step_key(id), Step):
             return step
-        raise Problem(404, "no_such_step", f"The task {self.task.id} has no step {id}.")
+        raise no_such_step(self.task, id)
 
-    async def steps(self, ids: list[str]) -> list[Step]:
+    async def prefetch(self, ids: Sequence[str]) -> None:
         await self.tx.prefetch([(self.space, self.task.step_key(id)) for id in ids])
-        return [await self.step(id) for id in ids]
+
+    async def needs_of(self, step: Step) -> dict[str, Outcome]:
+        await self.prefetch(step.needs)
+        self.effort += len(step.needs)
+        events = {id: await self.tx.latest(self.space, self.task.step_key(id)) for id in step.needs}
+        return {id: _decode_outcome(event.value) for id, event in events.items() if event and event.value}
 
     async def results_for(self, step: Step) -> dict[str, Reference]:
-        return {other.id: other.result for other in await self.steps(step.needs) if other.result}
+        return {id: need.result for id, need in (await self.needs_of(step)).items() if need.result}
 
     def rule_for(self, step: Step) -> CapabilityRule:
         return self.rules.capabilities.get(step.capability or "", _NO_RULE)
@@ -102,36 +128,20 @@ class Flow:
         step.state, self._moved = target, True
         return await self.tx.put(self.space, self.task.step_key(step.id), step, type=f"step.{move}")
 
-    async def save(self) -> None:
+    async def save(self, *, changing: bool) -> None:
+        """While it is ``changing`` the task keeps its state, since its tally is only part of the truth."""
         tx, task, progress = self.tx, self.task, self.progress
         if self._moved and progress.stalled:
             await withdraw(tx, progress.stalled)
             progress.stalled = None
         # The row is also the alarm that rings on a stall. Time with a person or a panel does not count.
-        timed = progress.with_agents and not progress.stalled
+        timed = progress.with_agents and not progress.stalled and not changing
         tx.set_row(task.row("progress"), progress, due=tx.now + tx.settings.task_timeout if timed else None)
-        if progress.state is not task.state:
+        was_changing, task.changing = task.changing, changing
+        if not changing and progress.state is not task.state:
             task.state = progress.state
             await tx.put(self.space, task.key, task, type=f"task.{task.state.lower()}")
             if task.agent and task.state in (COMPLETED, FAILED):
                 await report_task(tx, task)
-
-
-@asynccontextmanager
-async def flow_of(tx: Transaction, rulebook: Rulebook, space: str, id: str) -> AsyncIterator[Flow]:
-    """What is written in the block joins the task's trace and delegation chain, and starts no hop."""
-    task = await tx.load(space, TASKS + id, Task)
-    if task is None:
-        raise no_such_task(space, id)
-    caller = tx.origin.caller
-    chain = task.chain
-    if caller.actor == "server":
-        caller = replace(caller, principal=task.owner)
-    elif caller.is_agent and caller.actor != chain[-1]:
-        chain = (*chain, caller.actor)
-    with tx.acting_as(replace(tx.origin, caller=caller, trace_id=task.trace_id, hops=0, chain=chain)):
-        flow = Flow(
-            tx, await rulebook.in_force(tx, space), task, progress_in(await tx.row(task.row("progress")))
-        )
-        yield flow
-        await flow.save()
+        elif changing != was_changing:
+            await tx.put(self.space, task.key, task, type="task.changing" if changing else "task.changed")

@@ -36,6 +36,8 @@ class Task(Struct, kw_only=True):
     trace_id: str
     submitted_at: datetime
     state: State = PENDING
+    changing: bool = False
+    """A change to many of its steps is still being written."""
 
     @property
     def key(self) -> str:
@@ -126,6 +128,10 @@ def no_such_task(space: str, id: str) -> Problem:
     return Problem(404, "no_such_task", f"There is no task {id} in {space}.")
 
 
+def no_such_step(task: Task, id: str) -> Problem:
+    return Problem(404, "no_such_step", f"The task {task.id} has no step {id}.")
+
+
 def may_see(caller: Caller, task: Task) -> bool:
     """A token that is limited to other prefixes still sees the tasks that it submitted."""
     return caller.covers(task.key) or (task.submitted_by, task.owner) == (caller.actor, caller.principal)
@@ -136,11 +142,6 @@ async def find_task(view: View, caller: Caller, space: str, id: str) -> Task:
     if event and caller.in_audience(event) and may_see(caller, task := value_of(event, Task)):
         return task
     raise no_such_task(space, id)
-
-
-async def steps_of(view: View, task: Task) -> list[Step]:
-    steps = [value_of(event, Step) async for event in view.entries(task.space, task.step_key(""))]
-    return sorted(steps, key=lambda step: step.position)
 
 
 async def value_at(view: View, space: str, reference: Reference | None) -> Raw:

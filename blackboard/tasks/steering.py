@@ -1,42 +1,29 @@
 """What people do to a task: submit it, rule on it, change it, send work back and cancel it."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Mapping, Sequence
 
 from blackboard.access.spaces import require_space
-from blackboard.board import Transaction, View
+from blackboard.board import Transaction
 from blackboard.board.shapes import moment
-from blackboard.board.view import in_turns
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import Escalation
 from blackboard.sessions.rules.rulebook import Rulebook
-from blackboard.store import KeyRange
-from blackboard.tasks import asking, standings, steps
-from blackboard.tasks.flow import Flow, flow_of
+from blackboard.settings import Settings
+from blackboard.tasks import standings, steps
+from blackboard.tasks.changes import Cancel, Lay, Redo
+from blackboard.tasks.drafts import Draft, draft_of
+from blackboard.tasks.flow import Flow
+from blackboard.tasks.listing import listing_row
 from blackboard.tasks.plans import PLAN, NewStep
-from blackboard.tasks.records import TASKS, RiskyCall, Step, Task, agent_named, ids_of, steps_of
+from blackboard.tasks.records import TASKS, RiskyCall, Task, agent_named, ids_of, no_such_step
+from blackboard.tasks.slices import flow_of
 from blackboard.tasks.states import CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, WAITING_DEPENDENCY
 
-_LAST_REVISION = 16**12 - 1
-_LISTING_STRIDE = 250
 
-
-def listing_rows(space: str) -> str:
-    return f"tasks/{space}/"
-
-
-def listing_row(space: str, id: str) -> str:
-    """The newest task sorts first."""
-    return f"{listing_rows(space)}{_LAST_REVISION - int(id[1:]):012x}"
-
-
-async def newest_first(view: View, space: str, after: str | None) -> AsyncIterator[Task]:
-    start = listing_row(space, after) if after else None
-    while rows := await view.scan_rows(KeyRange.under(listing_rows(space), start), _LISTING_STRIDE):
-        start, addresses = rows[-1].key, [(space, TASKS + row.value.decode()) for row in rows]
-        await view.prefetch(addresses)
-        async for address in in_turns(addresses, _LISTING_STRIDE):
-            if task := await view.load(*address, Task):
-                yield task
+def planning(settings: Settings, agent: str | None, *, reviewed: bool) -> Draft:
+    """A goal that comes with no steps starts with one that plans the others."""
+    step = NewStep(id=PLAN, capability=PLAN, assignee=agent, checkpoint=reviewed)
+    return draft_of([step], settings, plans=True)
 
 
 async def submit(
@@ -44,13 +31,11 @@ async def submit(
     rulebook: Rulebook,
     space: str,
     goal: str,
-    planned: Sequence[NewStep] | None,
+    draft: Draft,
     *,
     agent: str | None = None,
-    review_plan: bool = False,
     sensitive: bool = False,
 ) -> Task:
-    """With no steps, the task starts with one that plans the others."""
     caller = tx.origin.caller
     if agent:
         await agent_named(tx, space, agent, caller.principal)
@@ -70,9 +55,9 @@ async def submit(
     tx.never_written(space, task.key)
     await tx.put(space, task.key, task, type="task.submitted")
     tx.set_row(listing_row(space, task.id), task.id.encode())
-    planning = NewStep(id=PLAN, capability=PLAN, assignee=agent, checkpoint=review_plan)
     async with flow_of(tx, rulebook, space, task.id) as flow:
-        await steps.add_steps(flow, planned or [planning], plans=not planned)
+        await steps.keep_draft(flow, draft)
+        flow.change = Lay()
     return flow.task
 
 
@@ -107,50 +92,30 @@ def _finished(task: Task) -> Problem:
 async def cancel(flow: Flow, reason: str) -> None:
     if flow.task.state is COMPLETED:
         raise _finished(flow.task)
-    for step in await steps_of(flow.tx, flow.task):
-        if step.state not in (COMPLETED, CANCELLED):
-            await flow.let_go(step)
-            step.reason, step.cleared, step.paused = reason, False, False
-            await flow.move(step, "cancelled")
+    flow.change = Cancel(reason=reason)
 
 
-async def retry(flow: Flow, ids: Sequence[str], feedback: str) -> None:
-    """Do the named steps again, with all that rests on them. With none named, those that did not finish."""
-    every = {step.id: step for step in await steps_of(flow.tx, flow.task)}
-    named = [(await flow.step(id)).id for id in ids]
-    if planning := [id for id in named if every[id].plans and every[id].state is COMPLETED]:
-        raise Problem(409, "already_planned", f"The step {planning[0]} made the plan. Submit a new task.")
-    # A task is cancelled as a whole, so it resumes as a whole.
-    stopped = (CANCELLED,) if named else (CANCELLED, FAILED)
-    again = {*named, *(id for id, step in every.items() if step.state in stopped)}
-    if not again:
-        raise Problem(409, "nothing_to_retry", "No step has failed or was cancelled. Name one to redo it.")
-    if feedback:
-        for id in named or again:
-            every[id].feedback.append(feedback)
-    await _redo(flow, every, again)
-
-
-async def _redo(flow: Flow, every: dict[str, Step], again: set[str]) -> None:
-    unvisited = list(again)
+def resting_on(task: Task, feeds: Mapping[str, Sequence[str]], named: set[str]) -> set[str]:
+    """The named steps and all that need them. A task's graph never changes, so no lock is needed."""
+    if unknown := named - feeds.keys():
+        raise no_such_step(task, min(unknown))
+    again, unvisited = set(named), list(named)
     while unvisited:
-        later = set(every[unvisited.pop()].feeds) - again
+        later = set(feeds[unvisited.pop()]) - again
         again |= later
         unvisited += later
-    for step in every.values():
-        if step.id in again:
-            await flow.let_go(step)
-            _afresh(step)
-            if unmet := sum(id in again or every[id].state is not COMPLETED for id in step.needs):
-                await steps.wait_for(flow, step, unmet, "reset")
-            else:
-                await steps.start(flow, step)
+    return again
 
 
-def _afresh(step: Step) -> None:
-    step.result = step.reason = step.approved_by = None
-    step.degraded = step.cleared = step.paused = False
-    step.attempts = 0
+async def retry(flow: Flow, named: set[str], again: set[str], feedback: str) -> None:
+    """Do the named steps ``again``, with what rests on them. With none named, those that did not finish."""
+    if PLAN in named and (step := await flow.step(PLAN)).plans and step.state is COMPLETED:
+        raise Problem(409, "already_planned", f"The step {PLAN} made the plan. Submit a new task.")
+    # A task is cancelled as a whole, so it resumes as a whole.
+    stopped = {CANCELLED} if named else {CANCELLED, FAILED}
+    if not named and not any(map(flow.progress.count, stopped)):
+        raise Problem(409, "nothing_to_retry", "No step has failed or was cancelled. Name one to redo it.")
+    flow.change = Redo(named=named, again=again, states=stopped, feedback=feedback)
 
 
 async def change_input(flow: Flow, id: str, input: bytes) -> None:
@@ -164,8 +129,7 @@ async def change_input(flow: Flow, id: str, input: bytes) -> None:
     elif step.state is CANCELLED:
         raise _finished(flow.task)
     else:
-        await flow.let_go(step)
-        _afresh(step)
+        await steps.afresh(flow, step)
         await steps.start(flow, step)
 
 
@@ -193,44 +157,16 @@ async def apply_ruling(flow: Flow, escalation: Escalation) -> None:
         case "checkpoint", _:
             if step.holder:
                 await standings.note_try(flow.tx, flow.space, step.holder, passed=False)
-            _afresh(step)
+            await steps.afresh(flow, step)
             step.feedback.append(f"Returned by {said}")
             await steps.start(flow, step)
         case _, "retry":
-            _afresh(step)
+            await steps.afresh(flow, step)
             await steps.start(flow, step)
         case _, "skip":
             await steps.complete(flow, step, "skipped")
         case _:
             await flow.move(step, "failed")
-
-
-async def _with_agents(view: View, task: Task) -> list[Step]:
-    return [
-        step for step in await steps_of(view, task) if step.capability and step.state in (PENDING, RUNNING)
-    ]
-
-
-async def report_stall(flow: Flow) -> None:
-    """Nothing is stopped: the work may only be slow, and the request is withdrawn if it moves."""
-    stuck, task = await _with_agents(flow.tx, flow.task), flow.task
-    causes = [
-        f"{step.holder.agent} still holds {step.id}"
-        if step.lease and step.holder
-        else f"no agent has taken {step.id} ({step.assignee or step.capability})"
-        for step in stuck[:5]
-    ]
-    more = f", and {len(stuck) - 5} more steps wait" if len(stuck) > 5 else ""
-    escalation = Escalation(
-        space=task.space,
-        kind="task",
-        question=task.id,
-        text=f"What should happen to task {task.id}, which has stalled? Its goal: {task.goal}",
-        options=["wait", "retry", "cancel"],
-        code="stalled",
-        reason=f"It has made no progress for {flow.tx.settings.task_timeout:g} s: {'; '.join(causes)}{more}.",
-    )
-    flow.progress.stalled = await asking.ask_owner(flow, escalation)
 
 
 async def apply_stall_ruling(flow: Flow, escalation: Escalation) -> None:
@@ -239,4 +175,4 @@ async def apply_stall_ruling(flow: Flow, escalation: Escalation) -> None:
     if escalation.ruling.answer == "cancel":
         await cancel(flow, f"Cancelled by {escalation.ruling.person} after a stall.")
     elif escalation.ruling.answer == "retry":
-        await retry(flow, [step.id for step in await _with_agents(flow.tx, flow.task)], "")
+        flow.change = Redo(states={PENDING, RUNNING}, spare_panels=True)

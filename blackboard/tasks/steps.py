@@ -1,55 +1,53 @@
 """A step's way from planned to completed, and what happens when an attempt fails."""
 
 import random
-from collections.abc import Sequence
-
-import msgspec
 
 from blackboard.errors import Problem
 from blackboard.sessions.panels.questions import Question
 from blackboard.sessions.panels.seating import seats_for
 from blackboard.sessions.session import Session
 from blackboard.tasks import asking, panels, queues, standings
+from blackboard.tasks.changes import Lay, Redo, Release
+from blackboard.tasks.drafts import Draft, DraftStep, draft_in
 from blackboard.tasks.flow import Flow
-from blackboard.tasks.plans import PLAN, NewStep, Plan, StepPlan, bad_plan, check_plan
 from blackboard.tasks.records import Holder, Step, agent_named
-from blackboard.tasks.states import RUNNING, WAITING_DEPENDENCY
+from blackboard.tasks.states import CANCELLED, COMPLETED, RUNNING, WAITING_DEPENDENCY
 
 _LONGEST_PAUSE = 300
+_FETCHED_AHEAD = 100
 
 
-async def add_steps(flow: Flow, planned: Sequence[NewStep], *, plans: bool = False) -> None:
-    """The plan has passed ``check_plan``."""
-    tx, task, counts = flow.tx, flow.task, flow.progress.counts
-    first, steps = sum(counts.values()), {}
-    for position, new in enumerate(planned, first):
-        fields = {name: getattr(new, name) for name in StepPlan.__struct_fields__}
-        fields["needs"] = list(dict.fromkeys(new.needs))
-        steps[new.id] = Step(**fields, position=position, plans=plans)
-    for step in steps.values():
-        for needed in step.needs:
-            steps[needed].feeds.append(step.id)
-    await _check_names(flow, planned)
-    inputs = {new.id: bytes(new.input) for new in planned if bytes(new.input) != b"null"}
-    for key in (*map(task.step_key, steps), *map(task.input_key, inputs)):
-        tx.never_written(flow.space, key)
-    counts[WAITING_DEPENDENCY] = counts.get(WAITING_DEPENDENCY, 0) + len(steps)
-    for step in steps.values():
-        if step.id in inputs:
-            step.input = await flow.store(task.input_key(step.id), inputs[step.id], "step.input")
-        if step.needs:
-            await wait_for(flow, step, len(step.needs), "planned")
-        else:
-            await start(flow, step)
+async def keep_draft(flow: Flow, draft: Draft) -> None:
+    """Put it where a ``Lay`` will find it. This is the last point at which a plan can be refused."""
+    tx, task = flow.tx, flow.task
+    if draft.requests * len(task.goal.encode()) > (most := tx.settings.max_write_bytes):
+        detail = f"Each approval and question shows the goal, and these would pass {most} bytes in all"
+        raise Problem(413, "write_too_large", f"{detail} (max_write_bytes). Shorten the goal.")
+    for name in {assignee for _, assignee in draft.wanted if assignee}:
+        await agent_named(tx, flow.space, name, task.owner)
+    if draft.seated:
+        await seats_for(tx, flow.space, sorted(draft.seated), task.owner)
+    for number, part in enumerate(draft.parts):
+        tx.set_row(task.row("draft", str(number)), part)
 
 
-async def _check_names(flow: Flow, planned: Sequence[NewStep]) -> None:
-    for name in {step.assignee for step in planned if step.assignee}:
-        await agent_named(flow.tx, flow.space, name, flow.task.owner)
-    if seated := {
-        name for step in planned if (asked := step.question or step.session) for name in asked.panel
-    }:
-        await seats_for(flow.tx, flow.space, sorted(seated), flow.task.owner)
+async def drop_draft(flow: Flow) -> None:
+    """A plan that a person was to review will not be carried out."""
+    async for row in flow.tx.rows(flow.task.row("draft", "")):
+        flow.tx.drop_row(row.key)
+
+
+async def add(flow: Flow, drafted: DraftStep) -> None:
+    step, input, task = drafted.step, bytes(drafted.input), flow.task
+    flow.progress.counts[WAITING_DEPENDENCY] = flow.progress.count(WAITING_DEPENDENCY) + 1
+    flow.tx.never_written(flow.space, task.step_key(step.id))
+    if input != b"null":
+        flow.tx.never_written(flow.space, task.input_key(step.id))
+        step.input = await flow.store(task.input_key(step.id), input, "step.input")
+    if step.needs:
+        await wait_for(flow, step, len(step.needs), "planned")
+    else:
+        await start(flow, step)
 
 
 async def wait_for(flow: Flow, step: Step, unmet: int, move: str) -> None:
@@ -89,12 +87,12 @@ async def _only_taker(flow: Flow, step: Step) -> Holder | None:
     return None
 
 
-async def deliver(flow: Flow, step: Step, result: bytes) -> None:
-    """Take a running step's result."""
+async def deliver(flow: Flow, step: Step, result: bytes, draft: Draft | None = None) -> None:
+    """Take a running step's result. A long plan comes with its ``draft``, made ahead of this write."""
     if step.plans:
-        await _check_names(flow, _plan_in(flow, result))
+        await keep_draft(flow, draft or draft_in(result, flow.tx.settings))
     if step.lease and step.holder:
-        unmet = (flow.task.row("unmet", id) for id in step.feeds)
+        unmet = (flow.task.row("unmet", id) for id in step.feeds[:_FETCHED_AHEAD])
         await flow.tx.prefetch_rows([standings.standing_row(flow.space, step.holder)], unmet)
         await standings.note_try(flow.tx, flow.space, step.holder, passed=True)
     await flow.let_go(step)
@@ -120,36 +118,56 @@ async def hear_panel(flow: Flow, step: Step, ended: Question | Session) -> None:
         await flow.move(step, "failed")
 
 
-def _plan_in(flow: Flow, result: bytes) -> list[NewStep]:
-    try:
-        steps = msgspec.json.decode(result, type=Plan).steps
-    except msgspec.DecodeError as error:
-        raise bad_plan(f"The result must be a plan, as {{steps: [...]}}: {error}.") from error
-    check_plan(steps, flow.tx.settings)
-    if any(step.id == PLAN for step in steps):
-        raise bad_plan(f"The id {PLAN} belongs to the step that makes the plan. Choose another.")
-    return steps
-
-
 async def complete(flow: Flow, step: Step, move: str = "completed") -> None:
-    tx = flow.tx
     await flow.let_go(step)
     await flow.move(step, move)
-    if step.plans and step.result and (plan := await tx.get(flow.space, step.result.key)):
-        await add_steps(flow, _plan_in(flow, plan.value or b""))
-    rows = {id: flow.task.row("unmet", id) for id in step.feeds}
-    await tx.prefetch_rows(rows.values())
-    met = []
-    for id, key in rows.items():
-        row = await tx.row(key)
-        if row and int(row.value) > 1:
-            tx.set_row(key, int(row.value) - 1)
-            continue
-        if row:
-            tx.drop_row(key)
-        met.append(id)
-    for next in await flow.steps(met):
-        await start(flow, next)
+    if step.plans and step.result:
+        flow.change = Lay()
+    elif step.feeds:
+        flow.change = Release(left=list(step.feeds))
+
+
+async def meet_need(flow: Flow, id: str) -> None:
+    row = await flow.tx.row(flow.task.row("unmet", id))
+    if row and int(row.value) > 1:
+        flow.tx.set_row(row.key, int(row.value) - 1)
+        return
+    if row:
+        flow.tx.drop_row(row.key)
+    await start(flow, await flow.step(id))
+
+
+async def cancel(flow: Flow, step: Step, reason: str) -> None:
+    if step.state not in (COMPLETED, CANCELLED):
+        await flow.let_go(step)
+        if step.plans:
+            await drop_draft(flow)
+        step.reason, step.cleared, step.paused = reason, False, False
+        await flow.move(step, "cancelled")
+
+
+async def afresh(flow: Flow, step: Step) -> None:
+    """Forget a step's result, its failures and its approval."""
+    await flow.let_go(step)
+    if step.plans:
+        await drop_draft(flow)
+    step.result = step.reason = step.approved_by = None
+    step.degraded = step.cleared = step.paused = False
+    step.attempts = 0
+
+
+async def redo(flow: Flow, step: Step, redo: Redo) -> None:
+    by_state = step.state in redo.states and bool(step.capability or not redo.spare_panels)
+    if not by_state and step.id not in redo.again:
+        return
+    await afresh(flow, step)
+    if redo.feedback and (step.id in redo.named or not redo.named):
+        step.feedback.append(redo.feedback)
+    needs = (await flow.needs_of(step)).items()
+    if unmet := sum(id in redo.again or need.state is not COMPLETED for id, need in needs):
+        await wait_for(flow, step, unmet, "reset")
+    else:
+        await start(flow, step)
 
 
 async def fail_attempt(

@@ -8,9 +8,13 @@ from blackboard.board.leases import Ending, Lease
 from blackboard.errors import Problem
 from blackboard.sessions.rules.rulebook import Rulebook
 from blackboard.tasks import asking, queues, standings, steps
-from blackboard.tasks.flow import Flow, flow_of
+from blackboard.tasks.drafts import Draft
+from blackboard.tasks.flow import Flow
 from blackboard.tasks.queues import Taker
 from blackboard.tasks.records import RiskyCall, Step, ids_of, value_at
+from blackboard.tasks.slices import flow_of
+
+_MOST_GATED = 50
 
 
 class Taken(Struct, kw_only=True):
@@ -40,11 +44,14 @@ class Taken(Struct, kw_only=True):
 
 
 async def take(tx: Transaction, rulebook: Rulebook, taker: Taker, seconds: float) -> Taken | None:
+    """None if no step waits, or if this write was spent on sending steps to people."""
     if not (await standings.standing_of(tx, taker.space, taker.holder)).may_take(tx.now):
         return None
-    while oldest := await queues.waiting_for(tx, taker, 1):
+    for _ in range(_MOST_GATED):
+        if not (oldest := await queues.waiting_for(tx, taker, 1)):
+            break
         task_id, step_id = ids_of(oldest[0])
-        async with flow_of(tx, rulebook, taker.space, task_id) as flow:
+        async with flow_of(tx, rulebook, taker.space, task_id, patient=True) as flow:
             step = await flow.step(step_id)
             if step.cleared or not await asking.risk_of(flow, step):
                 return await _hand_over(flow, step, taker, seconds)
@@ -89,10 +96,13 @@ async def _hand_over(flow: Flow, step: Step, taker: Taker, seconds: float) -> Ta
 
 async def end_lease(tx: Transaction, rulebook: Rulebook, lease: Lease, ending: Ending) -> None:
     task_id, step_id = ids_of(lease.key)
-    async with flow_of(tx, rulebook, lease.space, task_id) as flow:
+    async with flow_of(tx, rulebook, lease.space, task_id, patient=ending.how != "expired") as flow:
         step = await flow.step(step_id)
+        if step.lease != lease.id:
+            return  # The change that was just finished had ended it.
         if ending.how == "acked":
-            await steps.deliver(flow, step, bytes(ending.result))
+            draft = ending.digested if isinstance(ending.digested, Draft) else None
+            await steps.deliver(flow, step, bytes(ending.result), draft)
         elif ending.how == "expired":
             # The lease has been the pause.
             await steps.fail_attempt(flow, step, f"The lease of {lease.actor} ran out.", pause=False)
@@ -110,7 +120,7 @@ async def pause(tx: Transaction, rulebook: Rulebook, space: str, lease_id: str, 
     if (lease.kind, lease.space) != ("step", space):
         raise Problem(422, "not_a_step", f"That lease is not on a step in {space}.")
     task_id, step_id = ids_of(lease.key)
-    async with flow_of(tx, rulebook, space, task_id) as flow:
+    async with flow_of(tx, rulebook, space, task_id, patient=True) as flow:
         step = await flow.step(step_id)
         await flow.let_go(step)
         await flow.store(flow.task.call_key(step.id), call, "step.call_proposed")

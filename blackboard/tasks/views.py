@@ -1,18 +1,22 @@
 """A task as its readers see it."""
 
+import asyncio
 from collections.abc import Sequence
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from blackboard.access.registry import Listed, agents_in
-from blackboard.board import Reference, View
+from blackboard.board import Board, Reference, View
 from blackboard.board.shapes import null
-from blackboard.board.view import in_turns
+from blackboard.board.view import in_turns, value_of
+from blackboard.store import KeyRange
 from blackboard.tasks.flow import progress_in
 from blackboard.tasks.plans import PLAN
-from blackboard.tasks.records import Step, Task, steps_of
+from blackboard.tasks.records import Step, Task, value_at
 from blackboard.tasks.states import COMPLETED, PENDING, WAITING_DEPENDENCY, Progress, State
+
+_STRIDE = 250
 
 
 class StepView(Struct, kw_only=True):
@@ -58,6 +62,8 @@ class TaskView(TaskSummary, kw_only=True):
     milestones: list[Milestone]
     result: Raw = field(default_factory=null)
     """Once completed: the result of the last step, or of each last step by id if there are several."""
+    result_too_large: bool = False
+    """Then `result` is left out, and each last step's is at its `result_at`."""
 
 
 def _counts(progress: Progress) -> dict[State, int]:
@@ -92,21 +98,41 @@ def nobody_can(capability: str | None, assignee: str | None, agents: Sequence[Li
     return f"No agent can do it: none in this space has the capability {capability}."
 
 
+async def steps_at(board: Board, task: Task, revision: int) -> list[Step]:
+    """As they all stood at one moment, however long they take to read."""
+    steps: list[Step] = []
+    after, more = None, True
+    while more:
+        keys = KeyRange.under(task.step_key(""), after)
+        events, more = await board.page(task.space, keys, _STRIDE, revision)
+        steps += [value_of(event, Step) for event in events]
+        if more:
+            after = events[-1].key
+            await asyncio.sleep(0)
+    return sorted(steps, key=lambda step: step.position)
+
+
+def _is_last(step: Step) -> bool:
+    return not (step.feeds or step.plans)
+
+
 async def _results(view: View, task: Task, steps: Sequence[Step]) -> dict[str, Raw]:
-    """As many as fit in a page, those of the last steps first."""
-    results, room = {}, view.settings.page_bytes
-    async for event in view.entries(task.space, task.result_key("")):
-        results[event.key] = Raw(event.value or b"null")
-        if (room := room - len(event.value or b"")) <= 0:
-            break
-    last = [step.result.key for step in steps if step.result and not step.feeds and not step.plans]
-    if len(last) == 1 and (only := await view.get(task.space, last[0])):
-        results[only.key] = Raw(only.value or b"null")
+    """By step: as many as fit in a page, those of the last steps first."""
+    places = [(step.id, step.result) for step in sorted(steps, key=lambda s: not _is_last(s)) if step.result]
+    results, room = dict[str, Raw](), view.settings.page_bytes
+    for start in range(0, len(places), _STRIDE):
+        await view.prefetch([(task.space, at.key) for _, at in places[start : start + _STRIDE]])
+        for id, at in places[start : start + _STRIDE]:
+            if room <= 0:
+                return results
+            results[id] = await value_at(view, task.space, at)
+            room -= len(results[id])
+        await asyncio.sleep(0)
     return results
 
 
-async def view_of(view: View, task: Task) -> TaskView:
-    steps = await steps_of(view, task)
+async def view_of(view: Board, task: Task, revision: int) -> TaskView:
+    steps = await steps_at(view, task, revision)
     results = await _results(view, task, steps)
     waiting = {(s.capability, s.assignee) for s in steps if s.state in (PENDING, WAITING_DEPENDENCY)}
     agents = await agents_in(view, task.space) if waiting else []
@@ -124,8 +150,11 @@ async def view_of(view: View, task: Task) -> TaskView:
         **msgspec.structs.asdict(task), counts=progress.counts, steps=shown, milestones=[*milestones.values()]
     )
     if task.state is COMPLETED:
-        last = {s.id: each.result for s, each in zip(steps, shown, strict=True) if not (s.feeds or s.plans)}
-        whole.result = next(iter(last.values())) if len(last) == 1 else Raw(msgspec.json.encode(last))
+        ends = [step for step in steps if _is_last(step)]
+        whole.result_too_large = any(step.result and step.id not in results for step in ends)
+        if not whole.result_too_large:
+            last = {step.id: results.get(step.id, null()) for step in ends}
+            whole.result = last[ends[0].id] if len(ends) == 1 else Raw(msgspec.json.encode(last))
     return whole
 
 
@@ -149,5 +178,5 @@ def _step_view(step: Step, unable: str | None, results: dict[str, Raw]) -> StepV
         put_to=step.put_to,
         input_at=step.input,
         result_at=step.result,
-        result=results.get(step.result.key, null()) if step.result else null(),
+        result=results.get(step.id, null()),
     )

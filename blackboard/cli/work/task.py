@@ -95,6 +95,8 @@ def _print_task(task: Json) -> None:
     print_table(["step", "state", "capability", "agent", "note"], rows)
     if task["result"] is not None:
         say(f"\n{_text(task['result'])}")
+    elif task["result_too_large"]:
+        say(f"\nIts results are too large to show together. They are under _tasks/{task['id']}/results/.")
 
 
 @click.group("task")

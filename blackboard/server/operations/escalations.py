@@ -16,6 +16,7 @@ from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
 from blackboard.server.operations.memory_rulings import add_precedents
+from blackboard.server.operations.tasks_changes import patiently
 from blackboard.sessions import escalations
 from blackboard.sessions.escalations import ESCALATIONS, Escalation
 from blackboard.sessions.views import EscalationView, escalation_view, read_ahead
@@ -84,7 +85,7 @@ async def rule(call: Call, id: str, body: NewRuling) -> Escalation:
         await call.node.catalogue.rulings[escalation.kind](call.node, tx, escalation)
         return escalation
 
-    return await call.write(work)
+    return await patiently(call, lambda: call.write(work))
 
 
 @feature.alarm("deputy")

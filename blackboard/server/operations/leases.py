@@ -13,6 +13,7 @@ from blackboard.board.shapes import moment, null
 from blackboard.server.call import Body, Call, Seconds
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
+from blackboard.server.operations.tasks_changes import draft_ahead, patiently
 
 feature = Feature("Leases")
 
@@ -29,7 +30,7 @@ async def _end(call: Call, id: str, ending: Ending) -> Ended:
         await call.node.catalogue.lease_ends[lease.kind](call.node, tx, lease, ending)
         return Ended(lease.key, ending.how)
 
-    return await call.write(work, rows=[leases.row_key(id)])
+    return await patiently(call, lambda: call.write(work, rows=[leases.row_key(id)]))
 
 
 class Ack(Body):
@@ -39,8 +40,9 @@ class Ack(Body):
 @feature.operation("POST /v1/leases/{id}/ack", "leases.ack", action="take")
 async def ack(call: Call, id: str, body: Ack) -> Ended:
     """Finish what you hold. Refused with 409 once the lease is lost."""
-    check_value(bytes(body.result), call.node.settings)
-    return await _end(call, id, Ending("acked", body.result))
+    result = bytes(body.result)
+    check_value(result, call.node.settings)
+    return await _end(call, id, Ending("acked", body.result, digested=await draft_ahead(call, id, result)))
 
 
 class Release(Body):

@@ -16,12 +16,13 @@ from blackboard.server.call import Body, Call, Seconds, Wait
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
 from blackboard.server.operations.registry import Presence
+from blackboard.server.operations.tasks_changes import patiently
 from blackboard.sessions.panels.questions import Question
 from blackboard.sessions.session import Session
 from blackboard.tasks import queues, steps, taking
-from blackboard.tasks.flow import flow_of
 from blackboard.tasks.lobby import Lobby, Waiter
 from blackboard.tasks.records import TASKS, RiskyCall, Step, Task, ids_of
+from blackboard.tasks.slices import flow_of
 from blackboard.tasks.standings import standing_of, standing_row
 from blackboard.tasks.states import RUNNING
 from blackboard.tasks.taking import Taken
@@ -69,11 +70,18 @@ async def take(call: Call, space: str, body: Take) -> Taken | None:
 
 async def _try(call: Call, waiter: Waiter, seconds: float) -> Taken | None:
     taker, offered = waiter.taker, waiter.offered
-    taken = await call.write(
-        lambda tx: taking.take(tx, call.node.rulebook, taker, seconds),
-        rows=[standing_row(taker.space, taker.holder)],
-        may_miss=True,
-    )
+    taken, wrote = None, True
+
+    async def work(tx: Transaction) -> Taken | None:
+        nonlocal wrote
+        before = tx.next_revision
+        found = await taking.take(tx, call.node.rulebook, taker, seconds)
+        wrote = tx.next_revision > before
+        return found
+
+    rows = [standing_row(taker.space, taker.holder)]
+    while taken is None and wrote:
+        taken = await patiently(call, lambda: call.write(work, rows=rows, may_miss=True))
     # An offer that came during the write, or is of another kind than the step taken, is still unanswered.
     if offered and (taken is None or any(f"/{taken.capability}/" in queue for queue in offered)):
         waiter.offered = None
@@ -121,13 +129,18 @@ async def pause(call: Call, space: str, body: Pause) -> None:
     for value in (body.arguments, body.memo):
         check_value(bytes(value), call.node.settings)
     risky = RiskyCall(tool=body.tool, arguments=body.arguments, risk=body.risk, memo=body.memo)
-    await call.write(lambda tx: taking.pause(tx, call.node.rulebook, space, body.lease, risky))
+    await patiently(
+        call, lambda: call.write(lambda tx: taking.pause(tx, call.node.rulebook, space, body.lease, risky))
+    )
 
 
 @feature.alarm("step-timer")
 async def timer(node: Node, tx: Transaction, name: str, _: bytes) -> None:
     space, task, id = name.split("/")
+    before = await tx.get(space, f"{TASKS}{task}/steps/{id}")
     async with flow_of(tx, node.rulebook, space, task) as flow:
+        if await tx.get(space, flow.task.step_key(id)) != before:
+            return  # The change that was just finished has moved it on.
         step = await flow.step(id)
         if step.state is RUNNING:
             await steps.fail_attempt(flow, step, f"It did not finish within {step.timeout:g} s.")
@@ -143,8 +156,10 @@ async def call_up(node: Node, tx: Transaction, queue: str, waited: bytes) -> Non
 @feature.ended("step")
 async def panel_ended(node: Node, tx: Transaction, key: str, ended: Question | Session) -> None:
     task, id = ids_of(key)
-    async with flow_of(tx, node.rulebook, ended.space, task) as flow:
-        await steps.hear_panel(flow, await flow.step(id), ended)
+    # A change that dismisses panels must not be hurried by their ending.
+    if (step := await tx.load(ended.space, key, Step)) and step.put_to == ended.key:
+        async with flow_of(tx, node.rulebook, ended.space, task) as flow:
+            await steps.hear_panel(flow, await flow.step(id), ended)
 
 
 class StepWork(Struct, kw_only=True):
