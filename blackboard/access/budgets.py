@@ -5,7 +5,7 @@ happen in the board's one write path, so a budget holds however many workers and
 """
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -16,7 +16,7 @@ from blackboard.board.shapes import moment
 from blackboard.errors import Problem
 
 CALLS, USAGE = "model-call/", "usage/"
-_QUOTA = "(quota)"
+_QUOTA, _SESSION = "(quota)", "(session)"
 _SHORTEST_REPLY = 256
 
 Tokens = Annotated[int, Meta(ge=0, le=10**9)]
@@ -119,13 +119,32 @@ async def open_calls(view: View, model: str) -> int:
     return (await _spent(view, f"spent/total/model/{model}")).open_calls
 
 
-async def reserve(tx: Transaction, rules: ModelRules, id: str, call: Reservation, seconds: float) -> None:
+class Tally(NamedTuple):
+    """A session's budget of tokens, and how many its agents have reported."""
+
+    budget: int
+    reported: int
+
+
+async def reserve(
+    tx: Transaction,
+    rules: ModelRules,
+    id: str,
+    call: Reservation,
+    seconds: float,
+    session: Tally | None = None,
+) -> None:
     """Near the end of a budget this shortens ``call.output_tokens`` before it refuses."""
     choice = call.choice
     limits = [(budget, await _spent(tx, row)) for budget, row in _binding(rules, call.spender, call.time)]
     if call.allowance:
         quota = Budget(per="task", name=_QUOTA, cost=call.allowance.cost)
         limits.append((quota, await _spent(tx, call.allowance.row)))
+    if session:
+        spent = await _spent(tx, f"spent/total/task/{_subjects(call.spender)['task']}")
+        # What is reported includes the calls that were counted here, and those of agents that ask no leave.
+        spent.tokens = max(spent.tokens, session.reported + spent.open_tokens)
+        limits.append((Budget(per="task", name=_SESSION, tokens=session.budget), spent))
     unpriced = call.spender.model not in rules.available and not choice.marked_local
     if unpriced and any(budget.cost is not None for budget, _ in limits):
         raise Problem(
@@ -149,9 +168,32 @@ async def reserve(tx: Transaction, rules: ModelRules, id: str, call: Reservation
     tx.set_row(CALLS + id, call, due=tx.now + seconds)
 
 
+async def pay_for_embedding(tx: Transaction, rules: ModelRules, spender: Spender, tokens: int) -> None:
+    """For the server's own calls, whose size is known beforehand. ``spender.model`` is as it was typed."""
+    name = rules.find(spender.model) or spender.model
+    choice = rules.available.get(name) or unlisted(name, local=False)
+    spender = msgspec.structs.replace(spender, model=name)
+    call, id = (
+        Reservation(spender, "embed", tx.origin.trace_id, tx.now, choice, tokens, 0),
+        tx.origin.trace_id,
+    )
+    await reserve(tx, rules, id, call, 0)
+    await settle(tx, id, call, None, None, "sent")
+
+
+def unlisted(model: str, local: bool) -> ModelChoice:
+    try:
+        return ModelChoice(model=model, local=local)
+    except ValueError as error:
+        raise Problem(422, "invalid_request", f"{error}.") from None
+
+
 def _over(budget: Budget, spender: Spender) -> Problem:
     if budget.name == _QUOTA:
         return Problem(402, "model_over_budget", "This call could pass the cost that its request allows.")
+    if budget.name == _SESSION:
+        detail = f"This call could pass the {budget.tokens:,} tokens of the session {spender.task}."
+        return Problem(402, "model_over_budget", detail)
     whose = "the board" if budget.per == "board" else f"the {budget.per} {getattr(spender, budget.per)}"
     amounts = {"a cost of": budget.cost, "tokens:": budget.tokens}
     limit = ", ".join(f"{what} {amount:g}" for what, amount in amounts.items() if amount is not None)

@@ -58,17 +58,17 @@ class Job:
         )
 
     async def embedder(self, name: str) -> "Embedder":
-        """Open an embedder, unless this work is sensitive and it is not local."""
+        """Open an embedder, unless this work is sensitive and it is not local. Budgets count a remote one."""
         from blackboard.models import ModelError, open_embedder
+        from blackboard.models.metering import MeteredEmbedder
 
         embedder = await open_embedder(name)
-        if not embedder.local:
-            routing = await self.board.request("POST", self.board.path("models", "route"), {"kind": "embed"})
-            if routing["sensitive"]:
-                raise ModelError(
-                    "model_needs_person", "This work is sensitive, and the embedder is not local."
-                )
-        return embedder
+        if embedder.local:
+            return embedder
+        routing = await self.board.request("POST", self.board.path("models", "route"), {"kind": "embed"})
+        if routing["sensitive"]:
+            raise ModelError("model_needs_person", "This work is sensitive, and the embedder is not local.")
+        return MeteredEmbedder(embedder, self.board, self.task)
 
     async def precedents(self, question: str) -> list[str]:
         """How people ruled on questions like this one, each with its source, as lines for a prompt."""

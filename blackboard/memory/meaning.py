@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from blackboard.board import SYSTEM, Board
+from blackboard.errors import Problem
 from blackboard.memory.embedder import REST_SECONDS, EmbedderDown, EmbedderProcess
 from blackboard.memory.indexing import Indexer
 from blackboard.memory.items import read_item
@@ -16,6 +17,9 @@ from blackboard.store import StoreUnavailable
 if TYPE_CHECKING:
     from blackboard.store.memory import Vector
 
+Payer = tuple[str, str]
+"""A space and a person."""
+Pay = Callable[[Payer, Sequence[str]], Awaitable[None]]
 Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 
 # A query waits for the batch that is under way, so batches are small.
@@ -34,10 +38,11 @@ class Meaning:
         indexer: Indexer,
         embedder: EmbedderProcess,
         sensitive: Callable[[str], Awaitable[bool]],
+        pay: Pay,
         spawn: Spawn,
     ) -> None:
         self._board, self._indexer, self._embedder = board, indexer, embedder
-        self._sensitive, self._spawn = sensitive, spawn
+        self._sensitive, self._pay, self._spawn = sensitive, pay, spawn
         self._identity = ""
         self._dimensions = 0
         self._adopting = asyncio.Lock()
@@ -54,24 +59,24 @@ class Meaning:
         self._backlog = self._backlog or self._spawn(self._work_off())
         self._news.set()
 
-    async def for_query(self, query: str, space: str, scopes: Sequence[str], wait: float) -> Vector | str:
+    async def for_query(self, query: str, payer: Payer, scopes: Sequence[str], wait: float) -> Vector | str:
         """The query's vector, once the newest items in its scopes have theirs; or why there is none."""
         self.wake()
-        task: asyncio.Task[Vector | str] = self._spawn(self._query(query, space, scopes))
+        task: asyncio.Task[Vector | str] = self._spawn(self._query(query, payer, scopes))
         await asyncio.wait([task], timeout=wait)
         return task.result() if task.done() else "the embedder is still loading or busy"
 
-    async def _query(self, query: str, space: str, scopes: Sequence[str]) -> Vector | str:
+    async def _query(self, query: str, payer: Payer, scopes: Sequence[str]) -> Vector | str:
         try:
             await self._adopt()
-            if await self._withheld(space):
+            if await self._withheld(payer[0]):
                 return "this space is sensitive and the embedder is not local"
             async with self._turn:
                 # What was just added is worth a wait. A long backlog is not.
                 if len(await (await self._indexer.current()).unembedded(_BATCH, scopes)) in range(1, _BATCH):
                     while await self._embed_some(scopes):
                         pass
-                return (await self._embed([query]))[0]
+                return (await self._embed(payer, [query]))[0]
         except EmbedderDown as error:
             return f"the embedder failed ({error})"
 
@@ -92,7 +97,12 @@ class Meaning:
     async def _withheld(self, space: str) -> bool:
         return not self._embedder.local and space != SYSTEM and await self._sensitive(space)
 
-    async def _embed(self, texts: Sequence[str]) -> list[Vector]:
+    async def _embed(self, payer: Payer | None, texts: Sequence[str]) -> list[Vector]:
+        if payer and not self._embedder.local:
+            try:
+                await self._pay(payer, texts)
+            except Problem as problem:
+                raise EmbedderDown(problem.detail) from problem
         try:
             vectors = await self._embedder.embed(texts)
             if any(len(vector) != self._dimensions for vector in vectors):
@@ -134,15 +144,19 @@ class Meaning:
         await self._board.prefetch([(indexed.space, indexed.key) for indexed in waiting])
         texts: dict[int, str] = {}
         skipped: dict[int, Vector | None] = {}
+        payer: Payer | None = None
         for indexed in waiting:
             if sum(map(len, texts.values())) > _BATCH_CHARACTERS:
                 break
             event = await self._board.get(indexed.space, indexed.key)
             item = read_item(event)
             if event and item and event.revision == indexed.id and not await self._withheld(event.space):
-                texts[indexed.id] = item.text
+                payer = payer or (event.space, event.principal)
+                # A batch that is paid for is one payer's. The others' items wait for the next.
+                if self._embedder.local or payer == (event.space, event.principal):
+                    texts[indexed.id] = item.text
             else:
                 skipped[indexed.id] = None
-        vectors = dict(zip(texts, await self._embed(list(texts.values())), strict=True))
+        vectors = dict(zip(texts, await self._embed(payer, list(texts.values())), strict=True))
         await index.set_vectors(identity, {**skipped, **vectors})
         return True

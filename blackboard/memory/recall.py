@@ -82,7 +82,9 @@ class Memory:
         vector, notice = None, None
         if wait is not None and (sizes or not self.meaning):
             found = (
-                await self.meaning.for_query(query, space, list(sizes), wait) if self.meaning else NO_EMBEDDER
+                await self.meaning.for_query(query, (space, caller.principal), list(sizes), wait)
+                if self.meaning
+                else NO_EMBEDDER
             )
             if isinstance(found, str):
                 notice = f"Searched by words alone: {found}."

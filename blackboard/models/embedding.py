@@ -51,6 +51,11 @@ class Embedder(ABC):
         """A row of numbers for each text."""
 
 
+def tokens_to_embed(texts: Sequence[str]) -> int:
+    """An estimate that errs high: English has about four bytes to a token, and Chinese three."""
+    return sum(len(text.encode()) // 3 + 1 for text in texts)
+
+
 def default_embedder_name() -> str | None:
     """``BLACKBOARD_EMBEDDER``, which may be ``none``; or a multilingual model with the ``local`` extra."""
     name = os.environ.get("BLACKBOARD_EMBEDDER", "").strip()

@@ -1,9 +1,7 @@
 """A model that the board chooses and meters, call by call."""
 
-import asyncio
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -12,33 +10,20 @@ from msgspec.structs import astuple, replace
 
 from blackboard.arbiter.model_rules import ModelChoice
 from blackboard.client import AsyncClient
-from blackboard.client.transport import pauses
-from blackboard.errors import Problem
 from blackboard.models.attempts import IMAGE_TOKENS, MARGIN_TOKENS, Exchange, Patience, usage_of
 from blackboard.models.failures import ModelError
 from blackboard.models.messages import Completion, Reply, Request
+from blackboard.models.metering import Busy, metered
 from blackboard.models.model import Model, SingleModel
 from blackboard.models.providers import AUTO, open_model
 
 T = TypeVar("T")
-
-# The provider turned these away, so they cost nothing. After a time-out, nobody knows.
-_UNBILLED = ("denied", "unknown", "rejected", "too_long", "rate_limited", "unavailable")
 
 
 class _Routing(Struct):
     order: list[str]
     table: dict[str, ModelChoice]
     sensitive: bool
-
-
-class _Reserved(Struct):
-    id: str
-    output_tokens: int
-
-
-class _Busy(Exception):
-    pass
 
 
 async def open_choice(choice: ModelChoice) -> SingleModel:
@@ -111,7 +96,7 @@ class RoutedModel(Model):
                 reply = await exchange.put_to(
                     model.adapter, Patience(0) if queue else model.patience, complete
                 )
-            except _Busy:
+            except Busy:
                 queue.append((name, False))
             except ModelError as error:
                 failures.append(error)
@@ -138,54 +123,25 @@ class RoutedModel(Model):
     ) -> Completion:
         # No tokenizer makes more tokens than there are bytes, and tools come with instructions of their own.
         overhead = MARGIN_TOKENS * (5 if request.tools else 1) + 3 * IMAGE_TOKENS * request.image_count
-        reserved = await self._reserve(
-            {
-                "model": name,
-                "local": model.local,
-                "kind": request.kind,
-                "task": self._task,
-                "sensitive": request.sensitive,
-                "input_tokens": len(request.text().encode()) + overhead,
-                "output_tokens": request.max_tokens,
-                "seconds": model.timeout,
-                "unless_busy": unless_busy,
-            }
-        )
-        outcome: dict[str, Any] = {"outcome": "abandoned"}
-        try:
+        call = {
+            "model": name,
+            "local": model.local,
+            "kind": request.kind,
+            "task": self._task,
+            "sensitive": request.sensitive,
+            "input_tokens": len(request.text().encode()) + overhead,
+            "output_tokens": request.max_tokens,
+            "seconds": model.timeout,
+            "unless_busy": unless_busy,
+        }
+        async with metered(self._board, call) as reserved:
             completion = await model.adapter.complete(replace(request, max_tokens=reserved.output_tokens))
-            tokens = astuple(usage_of(completion, model.adapter, request))
-            outcome = {
+            reserved.outcome = {
                 "outcome": completion.stop,
-                "tokens": tokens,
+                "tokens": astuple(usage_of(completion, model.adapter, request)),
                 "served_by": completion.model[:200] or None,
             }
-            return completion
-        except ModelError as error:
-            failure = error.code.removeprefix("model_")
-            outcome = {"outcome": failure, "tokens": (0, 0) if failure in _UNBILLED else None}
-            raise
-        finally:
-            # If this is lost, the board charges the reservation when it runs out.
-            with suppress(Problem):
-                await self._board.request("PUT", self._board.path("models", "calls", reserved.id), outcome)
-
-    async def _reserve(self, body: dict[str, Any]) -> _Reserved:
-        waits = pauses(0.05, 2)
-        while True:
-            try:
-                path = self._board.path("models", "calls")
-                return await self._board.request("POST", path, body, shape=_Reserved)
-            except Problem as problem:
-                if problem.code == "model_busy":
-                    raise _Busy from None
-                if problem.code == "model_over_budget":
-                    raise ModelError("model_over_budget", problem.detail) from None
-                if problem.code == "model_needs_person":
-                    raise ModelError("model_needs_person", problem.detail) from None
-                if problem.code != "budget_held":
-                    raise
-            await asyncio.sleep(next(waits))
+        return completion
 
 
 def _no_answer(kind: str, routing: _Routing, failures: list[ModelError]) -> ModelError:

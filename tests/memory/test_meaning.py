@@ -8,6 +8,10 @@ from support.api import Team
 from support.model_server import model_server, refusal
 from support.servers import Server
 
+from blackboard.agents import Job
+from blackboard.client import AsyncClient
+from blackboard.models import ModelError
+
 TOPICS = [("car", "automobile", "汽车"), ("tea", "beverage"), ("cat", "feline")]
 
 
@@ -80,6 +84,25 @@ async def test_search_goes_by_words_and_says_why_when_the_embedder_fails(endpoin
     answer = await team.bo.post("S/memory/search", {"query": "car"})
     assert (len(answer["results"]), answer["method"]) == (1, "words")
     assert "out of memory" in answer["notice"]
+
+
+async def test_a_remote_embedder_is_counted_and_kept_within_budgets(endpoint, start):
+    server = await start(rules="models: {budgets: [{per: person, tokens: 20}]}")
+    team = await Team.gather(server.admin)
+    await remember(team.ana, "A car")
+    assert await search(team.bo, "automobile") == (["A car"], "words and meaning")
+    answer = await team.bo.post("S/memory/search", {"query": "a long question about a car " * 2})
+    assert answer["method"] == "words" and "budget of the person bo" in answer["notice"]
+
+    agent = await team.ana.add_agent("reader")
+    async with AsyncClient(server.url, agent.token, space="team") as client:
+        embedder = await Job(client, "ana").embedder(endpoint.name)
+        assert len(await embedder.embed(["Some tea"])) == 1
+        with pytest.raises(ModelError, match="budget of the person ana"):
+            await embedder.embed(["A long text " * 5])
+    assert "long" not in endpoint.received
+    usage = (await team.admin.get("/v1/usage", by="person"))["usage"]
+    assert {line["name"]: line["input_tokens"] for line in usage} == {"ana": 2 + 3, "bo": 4}
 
 
 async def test_nothing_of_a_sensitive_space_goes_to_a_remote_embedder(endpoint, start):

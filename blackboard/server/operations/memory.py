@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from blackboard.access.budgets import Spender, pay_for_embedding
 from blackboard.access.people import find_agent
 from blackboard.access.sensitivity import is_sensitive
 from blackboard.access.spaces import not_a_member
-from blackboard.board import Event, Transaction
+from blackboard.board import Event, Origin, Transaction
 from blackboard.board.content.context_policy import shared_text
 from blackboard.board.content.entries import check_covered
 from blackboard.board.history.rollback import Change
@@ -34,9 +35,9 @@ from blackboard.memory.items import (
     Tier,
     recalled,
 )
-from blackboard.memory.meaning import Meaning
+from blackboard.memory.meaning import Meaning, Payer
 from blackboard.memory.recall import Memory, Results, scopes_of
-from blackboard.models.embedding import default_embedder_name
+from blackboard.models.embedding import default_embedder_name, tokens_to_embed
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
@@ -57,6 +58,12 @@ async def memory(node: Node) -> AsyncIterator[None]:
     async def sensitive(space: str) -> bool:
         return await is_sensitive(node.board, await node.rulebook.in_force(node.board, None), space)
 
+    async def pay(payer: Payer, texts: Sequence[str]) -> None:
+        rules = (await node.rulebook.in_force(node.board, None)).models
+        spender, tokens = Spender(payer[0], "server", payer[1], None, name or ""), tokens_to_embed(texts)
+        origin = Origin.of_server("memory.embed")
+        await node.board.write(origin, lambda tx: pay_for_embedding(tx, rules, spender, tokens))
+
     def spawn(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """These have to end before the index closes."""
         tasks.add(task := node.spawn(work))
@@ -67,7 +74,7 @@ async def memory(node: Node) -> AsyncIterator[None]:
     indexer = Indexer(node.board, partial(open_memory_index, node.options.data, node.options.database))
     name = default_embedder_name()
     embedder = EmbedderProcess(name, child_environment()) if name else None
-    meaning = Meaning(node.board, indexer, embedder, sensitive, spawn) if embedder else None
+    meaning = Meaning(node.board, indexer, embedder, sensitive, pay, spawn) if embedder else None
     node.provide(Memory(node.board, indexer, meaning, spawn))
     try:
         yield

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from blackboard.access import budgets, sensitivity
-from blackboard.access.budgets import CALLS, USAGE, Reservation, Spender, Tokens, Used
+from blackboard.access.budgets import CALLS, USAGE, Reservation, Spender, Tally, Tokens, Used
 from blackboard.access.sensitivity import Sensitivity, is_sensitive, reaches_sensitive
 from blackboard.access.spaces import require_space
 from blackboard.arbiter.model_rules import ModelChoice
@@ -20,6 +20,7 @@ from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
+from blackboard.sessions.session import SESSIONS, Session, progress_of
 from blackboard.tasks.messages.quotas import allowance_for
 
 feature = Feature("Models")
@@ -84,7 +85,7 @@ async def reserve(call: Call, space: str, body: NewCall) -> Reserved:
     async def work(tx: Transaction) -> Reserved:
         rules = await call.node.rulebook.in_force(tx, None)
         name = rules.models.find(body.model) or body.model
-        choice = rules.models.available.get(name) or _unlisted(body)
+        choice = rules.models.available.get(name) or budgets.unlisted(body.model, body.local)
         sensitive = body.sensitive or await reaches_sensitive(tx, rules, call.caller, space)
         if sensitive and not choice.marked_local:
             raise Problem(403, "model_needs_person", f"{name} is not marked local.")
@@ -103,7 +104,8 @@ async def reserve(call: Call, space: str, body: NewCall) -> Reserved:
             body.output_tokens,
             await allowance_for(tx, tx.origin.cause),
         )
-        await budgets.reserve(tx, rules.models, id, reservation, body.seconds + _GRACE_SECONDS)
+        session = await _tally(tx, space, body.task)
+        await budgets.reserve(tx, rules.models, id, reservation, body.seconds + _GRACE_SECONDS, session)
         return Reserved(id, reservation.output_tokens)
 
     return await call.write(
@@ -111,11 +113,9 @@ async def reserve(call: Call, space: str, body: NewCall) -> Reserved:
     )
 
 
-def _unlisted(body: NewCall) -> ModelChoice:
-    try:
-        return ModelChoice(model=body.model, local=body.local)
-    except ValueError as error:
-        raise Problem(422, "invalid_request", f"{error}.") from None
+async def _tally(tx: Transaction, space: str, task: str | None) -> Tally | None:
+    session = await tx.load(space, SESSIONS + task, Session) if task else None
+    return Tally(session.tokens, (await progress_of(tx, space, session.id)).tokens) if session else None
 
 
 class Outcome(Body, kw_only=True):
