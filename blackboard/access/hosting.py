@@ -10,6 +10,8 @@ from msgspec import Struct
 
 from blackboard.access.names import Name
 
+BUNDLED = "agent-blackboard"
+"""The distribution that holds Blackboard's own agents."""
 REPORT_SECONDS = 4
 SILENT_HOST_SECONDS = 15
 """A host that has not reported for this long is taken for dead, and another takes over its agents."""

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from blackboard.access.hosting import Plugin
+from blackboard.access.hosting import BUNDLED, Plugin
 from blackboard.access.installed import HostRecord, Installed, all_hosts, all_installed
 from blackboard.board import View
 
@@ -55,6 +55,8 @@ def _state(host: HostRecord, plugin: Plugin, name: str, agent: Installed | None)
         where = f" in {', '.join(agent.spaces)}" if agent.spaces else ""
         where += f" except in {', '.join(agent.left_out)}" if agent.left_out else ""
         return "ready", f"It {' and '.join(duties)}{where}."
+    if plugin.name == BUNDLED:
+        return "ready", "Reviews call on it."
     if "question" in agent.manifest.kinds:
         return (
             "idle",

@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 from blackboard.agents.hooks import GROUP
 
-BUNDLED = "agent-blackboard"
-
 
 class Installation(NamedTuple):
     name: str

@@ -37,6 +37,9 @@ class Host:
         self._assignments: list[Assignment] = []
         self._news = asyncio.Event()
         self._troubles: set[str] = set()
+        self._turn = asyncio.Lock()
+        self._matched: list[float] | None = None
+        """The import path's stamp when the workers were last matched to it. None unless they run."""
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[asyncio.Task[None]]:
@@ -44,8 +47,9 @@ class Host:
         tasks = []
         try:
             stamp = import_path_stamp()
-            await self._match_installed()
-            cursor = await self._report()
+            async with self._turn:
+                await self._match_installed()
+                cursor = await self._report()
             tasks = [
                 asyncio.create_task(self._keep_reporting(cursor)),
                 asyncio.create_task(self._look(stamp)),
@@ -54,11 +58,20 @@ class Host:
         finally:
             for task in tasks:
                 task.cancel()
+            async with self._turn:
+                self._matched = None
             await asyncio.gather(
                 *tasks, *(each.stop() for each in self._workers.values()), return_exceptions=True
             )
             with suppress(Problem, TimeoutError):
                 await asyncio.wait_for(self._report(leaving=True), 3)
+
+    async def catch_up(self) -> None:
+        """Notice now what was just installed or removed, for someone who is about to count on it."""
+        async with self._turn:
+            if self._matched not in (None, import_path_stamp()):
+                await self._match_installed()
+                await self._report()
 
     async def _look(self, stamp: list[float]) -> None:
         settling = False
@@ -67,16 +80,19 @@ class Host:
             previous, stamp = stamp, import_path_stamp()
             # An installer writes for a while, so wait until it has gone quiet.
             if settling and stamp == previous:
-                await self._match_installed()
+                async with self._turn:
+                    await self._match_installed()
             settling = stamp != previous
 
     async def _match_installed(self) -> None:
+        stamp = import_path_stamp()
         installed = set((await asyncio.to_thread(find_plugins)).values())
         for gone in self._workers.keys() - installed:
             await self._workers.pop(gone).stop()
         for new in sorted(installed - self._workers.keys()):
             plugin = Plugin(name=new.name, version=new.version)
             self._workers[new] = Supervised(plugin, self._url, self._patience, self._news.set)
+        self._matched = stamp
         self._news.set()
 
     async def _report(self, leaving: bool = False) -> str:
@@ -121,7 +137,8 @@ class Host:
                     wait.cancel()
                 await asyncio.gather(*waits, return_exceptions=True)
             try:
-                cursor = await self._report()
+                async with self._turn:
+                    cursor = await self._report()
             except Exception as error:
                 if isinstance(error, Problem) and error.status in (401, 403):
                     raise

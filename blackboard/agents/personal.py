@@ -9,8 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from blackboard.access.hosting import Assignment, Manifest, Orders, Report
-from blackboard.agents.discovery import BUNDLED
+from blackboard.access.hosting import BUNDLED, Assignment, Manifest, Orders, Report
 from blackboard.client import AsyncClient, Problem, segment
 
 TOKEN_SECONDS = 30 * 86_400

@@ -53,6 +53,12 @@ async def test_an_agent_answers_each_asker_under_a_short_token_for_that_asker_an
     assert refusal.refusal == (403, "agent_not_assigned")
 
 
+async def test_a_plugin_is_there_for_the_very_next_review(site, hosting):
+    _, team = await hosting()
+    site.install("sound", SOUND)
+    assert "sound" in [agent["name"] for agent in (await team.ana.get("S/plugins", wait=30))["agents"]]
+
+
 async def test_enable_and_disable_need_no_restart(site, hosting):
     site.install("sound", SOUND)
     server, team = await hosting("sound")

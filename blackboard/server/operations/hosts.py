@@ -68,10 +68,16 @@ async def host_agents(node: Node) -> AsyncIterator[None]:
         return
     from blackboard.agents.host import Host
 
-    async with Host(
-        id, node.url, _OwnDispatcher(node.board), patience=node.settings.worker_patience
-    ).running():
+    host = Host(id, node.url, _OwnDispatcher(node.board), patience=node.settings.worker_patience)
+    async with node.provide(host).running():
         yield
+
+
+async def notice_installations(node: Node) -> None:
+    if node.options.agents:
+        from blackboard.agents.host import Host
+
+        await node.part(Host).catch_up()
 
 
 @feature.alarm("host")

@@ -18,6 +18,7 @@ from blackboard.errors import Problem
 from blackboard.models.providers import check_name
 from blackboard.server.call import Body, Call, Wait
 from blackboard.server.catalogue import Feature, Who
+from blackboard.server.operations.hosts import notice_installations
 
 feature = Feature("Plugins")
 
@@ -30,6 +31,8 @@ async def _await_workers(call: Call, wait: float) -> None:
         hosts = await installed.all_hosts(call.board)
         return all(plugin.state != "starting" for host in hosts for plugin in host.plugins) or None
 
+    if wait:
+        await notice_installations(call.node)
     # Not a watch on the system space itself, which only the admin may park on.
     watch = call.board.watch(EVERY_SPACE, HOSTS)
     await call.until(started, watch, wait)
