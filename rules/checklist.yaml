@@ -21,6 +21,7 @@ checklist:
     second: design
     query: motivation, the problem that users have today
     headings: [motivation, problem, background, context, rationale, why now, why this, use case, user story,
+               what is wrong, current situation, where we are,
                背景, 动机, 问题描述, 问题定义, 现状, 痛点, 需求, 使用场景]
     terms: [motivation, problem, pain point, currently, today, at present, use case, no way to, struggle,
             complain, frustrating, workaround, 背景, 动机, 痛点, 现状, 目前的问题, 存在的问题, 场景, 为了解决]
@@ -33,6 +34,7 @@ checklist:
     role: product
     query: goals and non-goals, what is out of scope or left for future work
     headings: [goal, objective, scope, aims, future work, future possibilities, requirements and constraints,
+               what we want, what we will not do, not doing, not included,
                目标, 范围, 边界, 设计原则, 后续工作]
     terms: [goal, non-goal, out of scope, in scope, the scope of this, we aim, aims to, future work,
             does not attempt, does not propose, does not cover, not covered, first version,
@@ -45,7 +47,8 @@ checklist:
     role: product
     query: alternatives considered and why they were rejected
     headings: [alternative, rejected, options considered, other options, other approaches, prior art,
-               related work, why not, 备选, 替代方案, 其他方案, 方案对比, 方案比较, 选型, 调研]
+               related work, why not, other ideas, other ways, what else we considered,
+               备选, 替代方案, 其他方案, 方案对比, 方案比较, 选型, 调研]
     terms: [alternative, was rejected, were rejected, is rejected, we rejected, we considered, was considered,
             another option, other option, another approach, other approaches, we could, decided against,
             ruled out, do nothing, 备选, 替代方案, 其他方案, 另一种, 选型, 倾向, 权衡]
@@ -59,7 +62,8 @@ checklist:
     second: product
     query: how to teach this, usage example and documentation for users
     headings: [teach, usage, example, guide, user experience, user flow, user interface, ux, ui, tutorial,
-               documentation, walkthrough, how to use, using it, 示例, 用法, 使用方式, 使用说明, 用户体验, 交互]
+               documentation, walkthrough, how to use, using it, how it is used, getting started,
+               示例, 用法, 使用方式, 使用说明, 用户体验, 交互]
     terms: [teach, tutorial, newcomer, beginner, new users, onboarding, user guide, user experience, an example,
             this example, following example, click, button, help text, mockup, 示例, 用法, 写法, 教程, 点击, 按钮, 用户体验]
     cues: [for example, example, documentation, user, learn, page, screen, shows, write, run, choose,
@@ -87,6 +91,7 @@ checklist:
     second: operations
     query: backwards compatibility, breaking changes and migration
     headings: [compatibility, incompatible, migration, breaking change, upgrade, deprecation, evolutionary,
+               what breaks, what will break, existing users, existing customers, existing data,
                兼容, 迁移, 升级]
     terms: [backward compatible, backwards incompatible, compatibility, incompatible, breaking change, migration,
             break compatibility, will break, deprecated, existing code, existing users, existing clients, existing data, old clients,
@@ -100,6 +105,7 @@ checklist:
     second: product
     query: drawbacks, risks and disadvantages of this proposal
     headings: [drawback, risk, downside, disadvantage, trade-off, tradeoff, limitations, caveat, cons, consequences,
+               go wrong, the case against, failure modes, pre-mortem,
                风险, 缺点, 局限, 不足, 代价]
     terms: [drawback, risk, downside, disadvantage, trade-off, tradeoff, caveat, at the cost of, go wrong,
             main concern, 风险, 缺点, 难点, 局限, 代价, 弊端]
@@ -125,6 +131,7 @@ checklist:
     role: operations
     query: rollout plan, feature flag, staged release and rollback
     headings: [rollout, roll out, rollback, roll back, deployment, launch, release plan, transition plan,
+               going live, go live, how we ship,
                上线, 发布, 灰度, 回滚, 部署]
     terms: [rollout, roll out, rollback, roll back, feature flag, feature gate, kill switch, canary, opt-in,
             opt out, switch off, turn off, behind a flag, enabled by default, off by default, build flag,
@@ -138,6 +145,7 @@ checklist:
     stages: [draft]
     query: open issues and unresolved questions still to be decided
     headings: [open question, open issue, unresolved, to be decided, outstanding, unknowns,
+               still to decide, left to decide, undecided, still open, what we do not know,
                待定, 待讨论, 遗留问题, 未决, 开放问题]
     terms: [open question, open issue, unresolved, undecided, to be decided, not yet decided, still unclear,
             remains to be, have not decided, 待定, 待讨论, 待确认, 争议, 不同意见, 未决]

@@ -80,6 +80,20 @@ def test_a_section_in_other_words_is_found_by_its_heading():
     assert answers(text) == ("covered", "missing")
 
 
+@pytest.mark.parametrize(
+    ("check", "title"),
+    [("scope", "What we want"), ("risks", "What could go wrong?"), ("open-questions", "Still to decide")],
+)
+def test_a_heading_in_plain_words_is_found(check, title):
+    assert answers(f"# Photos\n\n## {title}\n\nThe cache is kept for a month.", check)[0] == "covered"
+
+
+def test_the_heading_that_a_report_advises_is_found():
+    for check, topic in load_rules().checklist.items():
+        text = f"# Photos\n\n## {topic.topic}\n\nNot applicable."
+        assert answers(text, check) == ("not_applicable",) * 2, check
+
+
 def test_a_label_at_the_start_of_a_paragraph_is_a_heading():
     assert answers(with_security("- **Security:** links are signed, and the file is encrypted.")) == (
         "covered",

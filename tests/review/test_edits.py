@@ -40,7 +40,7 @@ def reopened(after, cited=()):
         ("is blue.", "is blue. An attacker can repaint it.", {"security"}),
         ("is blue.", "is blue. We can roll back.", {"rollout"}),
         ("## Security", "## Launch\n\nOn Monday.\n\n## Security", {"rollout"}),
-        ("## Security", "## Going live\n\nOn Monday.\n\n## Security", {"rollout", "usage"}),
+        ("## Security", "## On the day\n\nOn Monday.\n\n## Security", {"rollout", "usage"}),
     ],
 )
 def test_an_edit_reopens_what_it_bears_on(old, new, expected):

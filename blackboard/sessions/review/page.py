@@ -18,6 +18,10 @@ _TALLIED = {
     status: "unchecked" if status == "cannot_check" else status.replace("_", " ")
     for status in (*ANSWERS, "undecided", "cannot_check", "open", "closed")
 }
+_HOW_TO_FILL = (
+    "If one is there in other words, use its name above as a heading. "
+    "If it does not apply, write “Not applicable” under that heading."
+)
 _CONCERNS_ON_TOP = 3
 _SLIGHT = 0.1
 
@@ -49,6 +53,7 @@ def summary(report: Report) -> list[Block]:
         Paragraph(_method(report), "quiet"),
         *_since_last_version(report),
         *section("Missing", gaps, "bad"),
+        *([Paragraph(_HOW_TO_FILL, "quiet")] if gaps and not report.model else []),
         *section("Needs more", weak, "bad"),
         *section("Gravest concerns", [_concern(each) for each in serious], "bad"),
         *section("Cannot check", _unchecked(report), "waiting"),
