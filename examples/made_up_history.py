@@ -16,6 +16,8 @@ OPTIONS = ["yes", "no"]
 def main() -> None:
     chance = random.Random(1)
     with Client() as board:
+        if not board.space:
+            raise SystemExit("Set BLACKBOARD_SPACE to the space that is to be filled.")
         agents = {}
         for name in RIGHT:
             issued = board.request("POST", "/v1/tokens", {"agent": name, "spaces": [board.space], "ttl": 600})

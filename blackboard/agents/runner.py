@@ -1,8 +1,7 @@
-"""One agent at work under one token: finding its work, following events, retrying, keeping its place."""
+"""One agent at work under one token: finding its work, and trying each job again if it fails."""
 
 import asyncio
 import logging
-import os.path
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from blackboard.access.hosting import Assignment
 from blackboard.agents.agent import Agent, Work
+from blackboard.agents.following import Follower
 from blackboard.agents.hooks import describe
 from blackboard.agents.job import Job
 from blackboard.agents.stepping import Stepper
@@ -43,12 +43,6 @@ class Observer:
 class WorkList(Struct):
     work: list[Work]
     cursor: str
-
-
-class Bookmark(Struct):
-    cursor: str
-    revision: int = 0
-    """Events after the cursor are dealt with up to this one."""
 
 
 class _Finished(Struct):
@@ -84,9 +78,17 @@ class Runner:
                     tasks.create_task(self._persist(partial(stepper.run, tasks)))
                 if self._agent.watches and self._assignment.watch_from is not None:
                     for space in self._assignment.spaces:
-                        tasks.create_task(self._persist(partial(self._follow, space)))
+                        tasks.create_task(self._persist(self._follower(space).run))
         except* Problem as refusals:
             raise refusals.exceptions[0] from None
+
+    def _follower(self, space: str) -> Follower:
+        async def react(event: Entry) -> None:
+            job = partial(self._job, space, event.trace_id, cause=event.cause)
+            label = f"{event.key} version {event.version} in {space}"
+            await self._attempt(label, lambda: self._agent.react(event, job()), event.trace_id)
+
+        return Follower(self._assignment, self._agent.watches, self._client.using(space=space), react)
 
     async def _persist(self, loop: Callable[[], Awaitable[None]]) -> None:
         for delay in pauses(0.1, 5):
@@ -99,8 +101,6 @@ class Runner:
                 if problem.status < 500:
                     self._observer.failed(self._assignment.agent, problem.detail)
             await asyncio.sleep(delay)
-
-    # Work
 
     async def _find_work(self, tasks: asyncio.TaskGroup) -> None:
         cursor, wait = None, 0.0
@@ -229,39 +229,3 @@ class Runner:
             self._observer.ended(job)
         self._observer.failed(self._assignment.agent, f"{label}: {detail}")
         return reason
-
-    # Events
-
-    def _watched(self, event: Entry) -> bool:
-        # The server's own entries come only to those who name them.
-        prefixes = tuple(prefix for prefix in self._agent.watches if prefix or event.key[0] != "_")
-        return event.key.startswith(prefixes) and event.actor != self._assignment.name
-
-    async def _follow(self, space: str) -> None:
-        client = self._client.using(space=space)
-        path = client.path("bookmarks", "watches")
-        prefix = os.path.commonprefix(list(self._agent.watches))  # noqa: RUF071 - keys are text, not paths
-        kept = await client.request("GET", path, shape=Bookmark)
-        mark = kept or Bookmark(self._assignment.watch_from or (await client.events(prefix)).cursor)
-        if not kept:
-            await client.request("PUT", path, mark)
-        try:
-            async for page in client.watch_pages(prefix, cursor=mark.cursor):
-                for event in page.events:
-                    if event.revision > mark.revision and self._watched(event):
-                        await self._attempt(
-                            f"{event.key} version {event.version} in {space}",
-                            partial(self._react, event),
-                            event.trace_id,
-                        )
-                        done = page.cursor if event is page.events[-1] else mark.cursor
-                        mark = Bookmark(done, event.revision)
-                        await client.request("PUT", path, mark)
-                mark = Bookmark(page.cursor, mark.revision)
-        except Problem as problem:
-            if problem.code == "resync":
-                await client.request("PUT", path, Bookmark((await client.events(prefix)).cursor))
-            raise
-
-    async def _react(self, event: Entry) -> None:
-        await self._agent.react(event, self._job(event.space, event.trace_id, cause=event.cause))

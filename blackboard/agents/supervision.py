@@ -17,8 +17,9 @@ import msgspec
 
 from blackboard.access.hosting import Assignment, Plugin
 from blackboard.agents import pipe
-from blackboard.client.transport import DEFAULT_URL, pauses
-from blackboard.settings import Settings
+from blackboard.agents.discovery import Installation
+from blackboard.client.transport import pauses
+from blackboard.settings import read_settings
 
 log = logging.getLogger(__name__)
 # What plugins print reaches any log that is set up, and stays out of the output of other commands.
@@ -164,14 +165,14 @@ class Supervised:
                 log.info("%s: %s", self.plugin.name, line if line.isprintable() else repr(line))
 
 
-async def try_loading(name: str, version: str) -> Plugin:
+async def try_loading(installation: Installation) -> Plugin:
     """Load a plugin in a worker of its own, to learn what it holds or why it fails."""
     changed = asyncio.Event()
-    worker = Supervised(
-        Plugin(name=name, version=version), DEFAULT_URL, Settings().worker_patience, changed.set
-    )
+    plugin = Plugin(name=installation.name, version=installation.version)
+    worker = Supervised(plugin, "", read_settings({}).worker_patience, changed.set)
     try:
-        while worker.plugin.state == "starting":
+        # An import that is only slow counts as stuck until it ends, or until its worker is killed.
+        while worker.plugin.state in ("starting", "stuck"):
             await changed.wait()
             changed.clear()
         return worker.plugin

@@ -40,7 +40,7 @@ SECTIONS = {
         "delete": ("board.entries", "Delete an entry."),
         "list": ("board.entries", "List entries."),
         "watch": ("board.entries", "Print changes as they happen."),
-        "take": ("board.entries", "Take a tuple, and run a command on it."),
+        "take": ("board.take", "Take a tuple, and run a command on it."),
         "upload": ("board.files", "Store a file."),
         "download": ("board.files", "Fetch a file."),
     },
@@ -60,7 +60,7 @@ SECTIONS = {
         "confirm": ("board.rollback", "Confirm a version of an entry."),
         "rollback": ("board.rollback", "Undo the unconfirmed writes of a trace."),
         "verify": ("board.audit", "Check the log's hash chain, or a backup."),
-        "erase": ("board.audit", "Erase a pasted secret from history."),
+        "erase": ("board.erase", "Erase a pasted secret from history."),
         "backup": ("board.backup", "Save the whole board to a file."),
         "restore": ("board.backup", "Restore the board from a backup."),
         "copy": ("board.backup", "Copy a SQLite board to PostgreSQL."),
@@ -102,7 +102,10 @@ class LazyGroup(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, click.Abort) as stop:
+            # click turns Ctrl-C at a prompt into Abort, as it does an answer of no.
+            if KeyboardInterrupt not in (type(stop), type(stop.__context__)):
+                raise
             click.echo("\nStopped.", err=True)
             raise click.exceptions.Exit(INTERRUPTED) from None
         except (Problem, OSError) as error:

@@ -2,21 +2,14 @@
 
 import asyncio
 import os
-import shutil
-import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import click
 import pytest
 from click.testing import CliRunner
 from support.manual import every_command
-from support.servers import clean_environment, command, eventually
+from support.servers import command
 
 from blackboard.cli import COMMANDS, main
-
-PROGRAM = Path(sys.executable).with_name("blackboard")
 
 
 @pytest.fixture
@@ -91,66 +84,3 @@ def test_a_folder_whose_server_has_stopped_is_opened_and_the_only_space_needs_no
     assert run("people add dee -s team").exit_code == 0
     run("spaces add other")
     assert "Yours are other, team" in run("get plan").stderr
-
-
-@pytest.mark.skipif(not (shutil.which("bash") and PROGRAM.exists()), reason="needs bash and an installation")
-def test_completion():
-    script = """
-        eval "$(blackboard completion bash)"
-        compopt() { echo "$2"; }
-        tab() { COMP_WORDS=(blackboard "$@"); COMP_CWORD=$#; COMPREPLY=()
-                _blackboard_completion blackboard; echo "${COMPREPLY[*]}"; }
-        tab rev; tab rules tu; tab review x --stage f; tab rules check te
-    """
-    environment = clean_environment(PATH=f"{PROGRAM.parent}{os.pathsep}{os.environ['PATH']}")
-    done = subprocess.run(["bash", "-c", script], env=environment, capture_output=True, text=True)
-    # "default" hands the word to bash, which completes it as a path.
-    assert done.stdout.split() == ["review", "tune", "final", "default"], done.stderr
-
-
-def processes_below(pid):
-    listed = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid="], text=True).splitlines()
-    return [int(line.split()[0]) for line in listed if int(line.split()[1]) == pid]
-
-
-def has_ended(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return not state.strip() or state.strip().startswith("Z")
-
-
-@pytest.mark.skipif(not shutil.which("ps"), reason="needs ps")
-@pytest.mark.parametrize(
-    ("line", "code"),
-    [("serve --port 0", 0), ("review design.md --model {model}", 130)],
-    ids=["serve", "review"],
-)
-async def test_ctrl_c_leaves_no_worker_behind(tmp_path, line, code):
-    (tmp_path / "design.md").write_text("# Design\n\nWe ship on Monday.\n")
-    asked = asyncio.Event()
-
-    async def stall(reader, writer):
-        asked.set()
-        await reader.read()
-        writer.close()
-
-    async with await asyncio.start_server(stall, "127.0.0.1", 0) as stalling:
-        url = f"http://127.0.0.1:{stalling.sockets[0].getsockname()[1]}"
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "blackboard", *line.format(model=f"anthropic:slow@{url}").split()),
-            cwd=tmp_path,
-            env=clean_environment(BLACKBOARD_DATA=str(tmp_path / "data")),
-            stderr=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            process_group=0,
-        )
-        try:
-            if code:
-                await asyncio.wait_for(asked.wait(), 60)
-            workers = await eventually(lambda: processes_below(process.pid))
-        finally:
-            # A terminal sends it to the whole group.
-            os.killpg(process.pid, signal.SIGINT)
-        err = (await process.communicate())[1].decode()
-        assert process.returncode == code and "Traceback" not in err, err
-        assert all(map(has_ended, workers))
-    assert (await command("verify", "--data", tmp_path / "data"))[0] == 0

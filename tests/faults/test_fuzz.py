@@ -22,7 +22,7 @@ from blackboard.board.content.context_policy import shared_part, shared_text
 from blackboard.board.history.verifying import parse_head
 from blackboard.board.limits import nesting
 from blackboard.board.tuplespace.templates import Examined, Template, fields_of, terms
-from blackboard.cli.work.task import read_plan
+from blackboard.cli.work.plans import read_plan
 from blackboard.errors import Problem
 from blackboard.models.failures import InvalidReply
 from blackboard.models.messages import Plan

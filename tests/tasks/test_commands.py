@@ -12,7 +12,7 @@ from support.servers import clean_environment
 from support.tasks import do, worker
 
 from blackboard.cli import main
-from blackboard.cli.work.task import read_plan
+from blackboard.cli.work.plans import read_plan
 from blackboard.errors import Problem
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "price_comparison"

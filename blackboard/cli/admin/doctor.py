@@ -13,9 +13,8 @@ import click
 from msgspec import Struct
 
 from blackboard.access.address import announced
-from blackboard.access.hosting import Plugin
 from blackboard.agents.discovery import find_plugins
-from blackboard.agents.supervision import Supervised
+from blackboard.agents.supervision import try_loading
 from blackboard.arbiter import load_rules, read_layer
 from blackboard.arbiter.model_rules import ModelRules
 from blackboard.board import Board
@@ -24,6 +23,7 @@ from blackboard.cli.shared.database import database_option
 from blackboard.cli.shared.embedded import names_a_server
 from blackboard.cli.shared.options import MAYBE_FILE, data_option, format_option, token_option, url_option
 from blackboard.cli.shared.printing import print_json, say
+from blackboard.cli.shared.progress import working
 from blackboard.client import AsyncClient
 from blackboard.errors import Problem
 from blackboard.models import Model, default_embedder_name, open_embedder, open_model
@@ -94,7 +94,7 @@ class Doctor:
         self.named_models.update(listed["models"])
         for agent in listed["agents"]:
             broken = agent["state"] in ("stuck", "failed")
-            fix = f" Mend it, or run: blackboard plugins remove {agent['plugin']}" if broken else ""
+            fix = _mending(agent["plugin"]) if broken else ""
             detail = f"{agent['state']}. {agent['reason']}{fix}"
             self.found(f"agent {agent['name'] or agent['plugin']}", "FAIL" if broken else "ok", detail)
             self.named_models.update(filter(None, [agent["settings"].get("model")]))
@@ -135,24 +135,12 @@ class Doctor:
         return f"version {rules.hash[:12]} loads."
 
     async def plugins(self) -> None:
-        news, patience = asyncio.Event(), read_settings({}).worker_patience
-        workers = [
-            Supervised(Plugin(name=name, version=found.version), "", patience, news.set)
-            for name, found in find_plugins().items()
-        ]
-        try:
-            for worker in workers:
-                while worker.plugin.state in ("starting", "stuck"):
-                    await news.wait()
-                    news.clear()
-                name, reason = worker.plugin.name, worker.plugin.reason
-                agents = ", ".join(agent.name for agent in worker.plugin.agents)
-                fault = f"{reason} Mend it, or run: blackboard plugins remove {name}"
-                self.found(
-                    f"plugin {name}", "FAIL" if reason else "ok", fault if reason else f"loads {agents}."
-                )
-        finally:
-            await asyncio.gather(*(worker.stop() for worker in workers))
+        for plugin in await asyncio.gather(*map(try_loading, find_plugins().values())):
+            if plugin.reason:
+                self.found(f"plugin {plugin.name}", "FAIL", plugin.reason + _mending(plugin.name))
+            else:
+                agents = ", ".join(agent.name for agent in plugin.agents)
+                self.found(f"plugin {plugin.name}", "ok", f"loads {agents}.")
 
     async def models(self, asked: Iterable[str]) -> None:
         opening = {name: partial(open_choice, choice) for name, choice in self.table.available.items()}
@@ -172,16 +160,22 @@ class Doctor:
             self.found("embedder", "note", f"there is none, so search goes by words alone. {fix}")
 
 
+def _mending(plugin: str) -> str:
+    return f" Mend it, or run: blackboard plugins remove {plugin}"
+
+
 async def _try_model(opened: Callable[[], Awaitable[Model]]) -> str:
-    model = await opened()
-    reply = await model.respond("Say that you are ready.", shape=Ready)
+    with working("Asking the model"):
+        model = await opened()
+        reply = await model.respond("Say that you are ready.", shape=Ready)
     where = "local" if model.local else "not local"
     return f"{reply.model} gave a valid reply ({where}, context of {model.context} tokens)."
 
 
 async def _try_embedder(name: str) -> str:
-    embedder = await open_embedder(name)
-    (vector,) = await embedder.embed(["ready"])
+    with working("Asking the embedder"):
+        embedder = await open_embedder(name)
+        (vector,) = await embedder.embed(["ready"])
     return f"{embedder.name} gives {len(vector)} dimensions ({'local' if embedder.local else 'not local'})."
 
 

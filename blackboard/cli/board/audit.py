@@ -1,7 +1,6 @@
-"""``blackboard audit``, ``verify`` and ``erase``."""
+"""``blackboard audit`` and ``verify``."""
 
 import re
-import sys
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -17,13 +16,11 @@ from blackboard.board.history.archive import unpacked
 from blackboard.board.history.audit import Filters, Record
 from blackboard.board.history.restoring import check
 from blackboard.board.history.verifying import Verification, parse_head, verify
-from blackboard.cli.shared.clients import with_client
 from blackboard.cli.shared.options import INPUT_FILE, format_option
-from blackboard.cli.shared.printing import print_json, print_table, say
+from blackboard.cli.shared.printing import print_json, say
 from blackboard.cli.shared.progress import working
 from blackboard.cli.shared.reaching import Opened, Target, download, with_target
-from blackboard.client import AsyncClient, encode
-from blackboard.errors import Problem
+from blackboard.client import AsyncClient
 from blackboard.prose import one_line, shortened
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
@@ -126,57 +123,3 @@ async def verify_command(target: Target, backup: Path | None, head: str | None, 
         print_json(found)
         raise click.exceptions.Exit(0 if found.ok else 1)
     report(found, "The backup" if backup else "The log")
-
-
-def _read_secret() -> str:
-    if sys.stdin.isatty():
-        return str(click.prompt("The secret (not shown)", hide_input=True, err=True))
-    try:
-        return sys.stdin.buffer.read().decode("utf-8-sig").strip()
-    except UnicodeError as error:
-        raise Problem(400, "bad_text", "The secret on standard input is not UTF-8.") from error
-
-
-def _show_erasure(erasure: dict[str, Any]) -> None:
-    rows = [
-        (kind, place["space"], place["key"], place["version"] or "")
-        for kind, places in (("value", erasure["values"]), ("whole file", erasure["files"]))
-        for place in places
-    ]
-    print_table(["erases", "space", "key", "version"], rows, empty="No value or file holds that text.")
-    if revisions := ", ".join(map(str, erasure["remains"][:20])):
-        say(f"It is also in keys or names, which cannot be erased: revisions {revisions}.", err=True)
-
-
-@click.command("erase")
-@click.option("--reason", default="", help="Recorded in the audit.")
-@click.option("--dry-run", is_flag=True, help="Only list where it is.")
-@format_option
-@with_client
-async def erase_command(client: AsyncClient, reason: str, dry_run: bool, format: str) -> None:
-    """Erase a secret from history, quotes, indexes and files, for good.
-
-    The secret is asked for, or read from standard input, so that it stays out of your shell's history.
-    """
-    secret = _read_secret()
-
-    async def erase(dry_run: bool) -> dict[str, Any]:
-        body = encode({"text": secret, "reason": reason, "dry_run": dry_run})
-        with working("Searching" if dry_run else "Erasing"):
-            async with client.stream("POST", "/v1/erasures", body) as response:
-                return msgspec.json.decode(await response.read(), type=dict[str, Any])
-
-    asking = sys.stdin.isatty() and not dry_run and format == "text"
-    if asking:
-        _show_erasure(await erase(dry_run=True))
-        click.confirm("Erase it for good?", abort=True, err=True)
-    erasure = await erase(dry_run)
-    if format == "json":
-        print_json(erasure)
-        return
-    if not asking:
-        _show_erasure(erasure)
-    if dry_run:
-        say("Nothing was changed.")
-    else:
-        say("Erased. Earlier backups and exports still hold it, and others may have read it: revoke it too.")

@@ -14,7 +14,7 @@ from blackboard.board.history.archive import packed, parts_of, unpacked
 from blackboard.board.history.restoring import Contents, Restored, check, restore
 from blackboard.cli.board.audit import report
 from blackboard.cli.shared.database import database_option
-from blackboard.cli.shared.options import INPUT_FILE, data_option
+from blackboard.cli.shared.options import INPUT_FILE, data_option, refuse_to_overwrite
 from blackboard.cli.shared.printing import say
 from blackboard.cli.shared.progress import working
 from blackboard.cli.shared.reaching import Opened, Target, download, files_option, opened, with_target
@@ -39,8 +39,7 @@ def _counted(contents: Contents) -> str:
 @with_target
 async def backup_command(target: Target, file: Path, force: bool) -> None:
     """Save the whole board, files included, to FILE, and check it. The server goes on serving."""
-    if file.exists() and not force:
-        raise Problem(409, "file_exists", f"{file} exists. Name another file, or add --force.")
+    refuse_to_overwrite(file, force)
     if not file.parent.is_dir():
         raise Problem(404, "no_folder", f"There is no folder {file.parent}.")
     with (

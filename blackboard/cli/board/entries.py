@@ -1,9 +1,5 @@
-"""``blackboard get``, ``put``, ``delete``, ``list``, ``watch`` and ``take``."""
+"""``blackboard get``, ``put``, ``delete``, ``list`` and ``watch``."""
 
-import asyncio
-import shutil
-import signal
-import sys
 from typing import Literal
 
 import click
@@ -13,15 +9,16 @@ from msgspec import Raw
 from blackboard.cli.shared.clients import in_served_space, in_space
 from blackboard.cli.shared.options import format_option
 from blackboard.cli.shared.printing import print_json, print_table, say
-from blackboard.client import AsyncClient, Entry, Held, Problem, decode
+from blackboard.cli.shared.prompts import read_all
+from blackboard.client import AsyncClient, Entry, Problem
 from blackboard.prose import shortened
 
 _PREVIEW_CHARS = 60
 
 
-def _json(text: str, what: str = "The value") -> Raw:
+def read_json(text: str, what: str = "The value") -> Raw:
     """JSON from an argument, or from standard input for ``-``, with its own digits and order kept."""
-    given = sys.stdin.buffer.read() if text == "-" else text.encode(errors="surrogateescape")
+    given = read_all() if text == "-" else text.encode(errors="surrogateescape")
     try:
         return msgspec.json.decode(given.decode("utf-8-sig"), type=Raw)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -31,7 +28,7 @@ def _json(text: str, what: str = "The value") -> Raw:
 
 def _text(text: str) -> str:
     try:
-        return (sys.stdin.buffer.read() if text == "-" else text.encode()).decode("utf-8-sig")
+        return (read_all() if text == "-" else text.encode()).decode("utf-8-sig")
     except UnicodeError as error:
         raise Problem(400, "bad_text", "The text is not UTF-8. Convert it, or store it as a file.") from error
 
@@ -99,14 +96,14 @@ async def put_command(
     if as_tuple is not None:
         if key is not None or text or force or version is not None or ttl:
             raise click.UsageError("--tuple takes no KEY, VALUE or other options of an entry.")
-        added = await client.put_tuple(_json(as_tuple, "The tuple"))
+        added = await client.put_tuple(read_json(as_tuple, "The tuple"))
         print_json(added) if format == "json" else say(f"Added {added['key']}.")
         return
     if key is None or value is None:
         raise click.UsageError("Give KEY and VALUE, or --tuple JSON.")
     try:
         written = await client.put(
-            key, _text(value) if text else _json(value), version=guard_of(version, force), ttl=ttl
+            key, _text(value) if text else read_json(value), version=guard_of(version, force), ttl=ttl
         )
     except Problem as problem:
         raise in_flags(problem, key) from None
@@ -168,55 +165,3 @@ async def watch_command(
             say(f"{event.revision}  {event.type}  {key}  v{event.version}  {event.actor}  {value}")
         if (printed := printed + 1) == count:
             return
-
-
-async def _run_on(held: Held, command: tuple[str, ...]) -> None:
-    process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE)
-    try:
-        await process.communicate(bytes(held.json) + b"\n")
-    finally:
-        # The tuple is about to go back, and two must not work on it.
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
-    if process.returncode:
-        raise Problem(422, "command_failed", f"{command[0]} exited with status {process.returncode}.")
-
-
-@click.command("take")
-@click.argument("template")
-@click.argument("command", nargs=-1)
-@click.option("--where", metavar="JSON", default="{}", help='Comparisons, as {"size": {"lt": 10}}.')
-@click.option("--wait", type=click.FloatRange(0), help="Give up after this many seconds.  [default: never]")
-@click.option(
-    "--lease", type=click.FloatRange(1), default=30, help="Seconds before a dead taker's tuple returns."
-)
-@format_option
-@in_served_space
-async def take_command(
-    client: AsyncClient,
-    template: str,
-    command: tuple[str, ...],
-    where: str,
-    wait: float | None,
-    lease: float,
-    format: str,
-) -> None:
-    """Take one tuple that matches TEMPLATE, a JSON object, and print it. Exit 3 if none came.
-
-    With `-- COMMAND`, the tuple goes to the command's standard input instead. It is finished if the command
-    succeeds, and goes back for another taker if it fails.
-    """
-    if command and shutil.which(command[0]) is None:
-        raise Problem(404, "no_such_command", f"There is no command {command[0]} that can be run.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    fields, comparisons = decode(_json(template, "The template")), decode(_json(where, "--where"))
-    try:
-        async with client.take(fields, where=comparisons, wait=wait, lease=lease) as held:
-            if command:
-                await _run_on(held, command)
-            else:
-                print_json({"key": held.key, "value": held.json} if format == "json" else held.json, indent=0)
-    except TimeoutError as error:
-        say(str(error), err=True)
-        raise click.exceptions.Exit(3) from None

@@ -6,7 +6,7 @@ import click
 
 from blackboard.cli.board.entries import force_option, guard_of, in_flags, version_option
 from blackboard.cli.shared.clients import in_space
-from blackboard.cli.shared.options import INPUT_FILE, format_option
+from blackboard.cli.shared.options import INPUT_FILE, format_option, refuse_to_overwrite
 from blackboard.cli.shared.printing import print_json, say
 from blackboard.cli.shared.progress import working
 from blackboard.client import AsyncClient, Problem
@@ -44,8 +44,7 @@ async def download_command(
     client: AsyncClient, key: str, file: Path, version: int | None, force: bool
 ) -> None:
     """Save the file under KEY as FILE."""
-    if file.exists() and not force:
-        raise Problem(409, "file_exists", f"{file} exists. Name another file, or add --force.")
+    refuse_to_overwrite(file, force)
     with working("Downloading"):
         entry = await client.get_file(key, file, version=version)
     say(f"Saved version {entry.version} of {key} to {file}.")

@@ -10,7 +10,7 @@ from aiohttp import web
 from blackboard.cli.shared.clients import with_server
 from blackboard.cli.shared.options import format_option
 from blackboard.cli.shared.printing import print_json, print_table, say
-from blackboard.cli.shared.secrets import read_secret
+from blackboard.cli.shared.prompts import read_secret
 from blackboard.client import AsyncClient
 from blackboard.client.transport import checked_url, segment
 from blackboard.connect.chat_plugins import load_chat_tool, relay

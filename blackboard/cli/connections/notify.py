@@ -6,9 +6,8 @@ from blackboard.cli.connections.webhooks import allow, disallow
 from blackboard.cli.shared.clients import with_server
 from blackboard.cli.shared.options import format_option
 from blackboard.cli.shared.printing import print_json, print_table, say
-from blackboard.cli.shared.secrets import read_secret
-from blackboard.client import AsyncClient
-from blackboard.client.transport import segment
+from blackboard.cli.shared.prompts import read_secret
+from blackboard.client import AsyncClient, segment
 
 
 @click.group("notify", commands=[allow, disallow])

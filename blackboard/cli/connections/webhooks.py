@@ -7,9 +7,8 @@ import click
 from blackboard.cli.shared.clients import in_served_space, with_server
 from blackboard.cli.shared.options import format_option
 from blackboard.cli.shared.printing import print_json, print_table, say
-from blackboard.cli.shared.secrets import read_secret
-from blackboard.client import AsyncClient
-from blackboard.client.transport import segment
+from blackboard.cli.shared.prompts import read_secret
+from blackboard.client import AsyncClient, segment
 
 own_secret_option = click.option(
     "--own-secret", is_flag=True, help="Ask for the other side's secret, in place of making one."
@@ -121,11 +120,16 @@ async def list_webhooks(client: AsyncClient, format: str) -> None:
 
 
 @webhooks_command.command("failures")
+@format_option
 @with_server
-async def failures(client: AsyncClient) -> None:
+async def failures(client: AsyncClient, format: str) -> None:
     """List the events that have not been delivered, and why."""
+    hooks = (await client.request("GET", "/v1/webhooks"))["webhooks"]
+    if format == "json":
+        print_json({"webhooks": [hook for hook in hooks if hook["failing"] or hook["set_aside"]]})
+        return
     rows = []
-    for hook in (await client.request("GET", "/v1/webhooks"))["webhooks"]:
+    for hook in hooks:
         for failure in filter(None, [hook["failing"], *hook["set_aside"]]):
             again = "set aside" if failure is not hook["failing"] else (hook["next_try"] or "held")[:19]
             what = f"{failure['type']} {failure['key']}"

@@ -15,6 +15,7 @@ from blackboard.arbiter.learning.progress import Progress
 from blackboard.arbiter.proposal import Proposal
 from blackboard.arbiter.replay import ReplayReport
 from blackboard.cli.rules import reports
+from blackboard.cli.shared.advice import command_line
 from blackboard.cli.shared.clients import anywhere_or_in_space, in_space
 from blackboard.cli.shared.options import INPUT_FILE, MAYBE_FILE, format_option
 from blackboard.cli.shared.printing import print_json, say
@@ -138,10 +139,10 @@ async def tune_command(
     (print_json if format == "json" else reports.print_proposal)(proposal)
     if output:
         output.write_text(proposal.text, encoding="utf-8", newline="")
-        say(
-            f"Wrote {output}. Try it with `blackboard rules replay`, then `blackboard rules apply` it.",
-            err=True,
-        )
+        replay, apply = (command_line("rules", verb, output) for verb in ("replay", "apply"))
+        say(f"\nWrote {output}. To see what it would change, and to use it:\n  {replay}\n  {apply}", err=True)
+    else:
+        say("\nNothing was changed. To keep the proposal, add -o FILE.", err=True)
 
 
 @click.command("learning")

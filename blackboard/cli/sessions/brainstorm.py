@@ -10,13 +10,12 @@ import click
 from msgspec import Struct
 
 from blackboard.cli.sessions.brainstorm_dialogue import propose, ranking_lines, take_part
-from blackboard.cli.sessions.inbox_text import Json
-from blackboard.cli.sessions.invitations import add_strangers, brainstorm_line, print_invitations
+from blackboard.cli.sessions.invitations import brainstorm_line, make_room, print_invitations
+from blackboard.cli.shared.advice import command_line
 from blackboard.cli.shared.clients import reach
 from blackboard.cli.shared.documents import read_document
-from blackboard.cli.shared.embedded import Reached
 from blackboard.cli.shared.options import data_option, format_option, token_option, url_option
-from blackboard.cli.shared.printing import print_json, say
+from blackboard.cli.shared.printing import Json, print_json, say
 from blackboard.cli.shared.terminal import printable
 from blackboard.client import AsyncClient
 from blackboard.sessions.brainstorm.stages import brainstormers
@@ -83,7 +82,7 @@ async def _brainstorm(flags: Flags, documents: list[Document]) -> None:
         client = reached.client.using(space=flags.space or id)
         me = await client.request("GET", "/v1/me")
         if flags.topic:
-            await _make_room(reached, flags, me, id)
+            await make_room(reached, me, flags.space, id, flags.invite, members=flags.invite)
             session = await _open(client, flags, id, documents, me["principal"], reached.embedded)
         else:
             session = await client.request("GET", client.path("sessions", id))
@@ -106,17 +105,7 @@ async def _brainstorm(flags: Flags, documents: list[Document]) -> None:
         say("\n".join(ranking_lines(ranking)))
     if not ranking["groups"]:
         raise click.exceptions.Exit(1)
-
-
-async def _make_room(reached: Reached, flags: Flags, me: Json, id: str) -> None:
-    """A space of its own shows the topic to nobody but those who are invited."""
-    if flags.invite and reached.embedded:
-        raise click.UsageError("Guests need a server that stays up. Start one with `blackboard serve` first.")
-    space = flags.space or id
-    if space not in me["spaces"] and (reached.embedded or not flags.space):
-        if me["admin"]:
-            await add_strangers(reached.client, flags.invite)
-        await reached.client.request("POST", "/v1/spaces", {"name": space, "members": flags.invite})
+    say(f"\nFor the record of it:\n  {command_line('record', id)}", err=True)
 
 
 async def _brainstormers(client: AsyncClient, model: str | None) -> list[str]:

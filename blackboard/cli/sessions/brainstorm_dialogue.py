@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 
-from blackboard.cli.sessions.inbox_text import Json, wrapped
-from blackboard.cli.shared.printing import say
+from blackboard.cli.sessions.inbox_text import wrapped
+from blackboard.cli.shared.printing import Json, say
 from blackboard.cli.shared.prompts import read_line
 from blackboard.client import AsyncClient, Problem
 from blackboard.prose import one_line

@@ -5,10 +5,10 @@ from itertools import groupby
 
 import click
 
-from blackboard.cli.sessions.inbox_text import Json, escalation_text, heading, shown
+from blackboard.cli.sessions.inbox_text import escalation_text, heading, shown
 from blackboard.cli.shared.clients import with_client
 from blackboard.cli.shared.options import format_option
-from blackboard.cli.shared.printing import print_json, say
+from blackboard.cli.shared.printing import Json, print_json, say
 from blackboard.cli.shared.prompts import read_line
 from blackboard.client import AsyncClient, Problem, segment
 from blackboard.prose import one_line
@@ -80,7 +80,9 @@ async def _find(client: AsyncClient, name: str) -> Json:
 
 class _ListsByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names):
+        # While a word is being completed, no subcommand yet must not be taken for `list`.
+        bare = not args and not ctx.resilient_parsing
+        if bare or (args and args[0].startswith("-") and args[0] not in ctx.help_option_names):
             # Options may come before the subcommand too, as in `inbox --data DIR answer`.
             named = next((n for n, word in enumerate(args) if word in self.commands and n % 2 == 0), None)
             args = ["list", *args] if named is None else [args[named], *args[:named], *args[named + 1 :]]

@@ -2,14 +2,12 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import msgspec
 
+from blackboard.cli.shared.printing import Json
 from blackboard.client import encode
 from blackboard.prose import one_line
-
-Json = dict[str, Any]
 
 _WIDTH = 100
 

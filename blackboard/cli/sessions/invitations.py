@@ -1,13 +1,32 @@
-"""Telling the person who opens a session what to send to each guest."""
+"""Making room for a session's guests, and saying what to send to each."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from blackboard.cli.shared.printing import say
+import click
+
+from blackboard.cli.shared.embedded import Reached
+from blackboard.cli.shared.printing import Json, say
 from blackboard.client import AsyncClient, Problem
 
 
-async def add_strangers(admin: AsyncClient, people: Iterable[str]) -> None:
+async def make_room(
+    reached: Reached, me: Json, space: str | None, id: str, guests: Sequence[str], members: Sequence[str] = ()
+) -> None:
+    """With no ``space`` named, a session gets its own, which shows it to nobody but those who are invited."""
+    if guests and reached.embedded:
+        raise click.UsageError("Guests need a server that stays up. Start one with `blackboard serve` first.")
+    if space and not reached.embedded:
+        return
+    if me["admin"]:
+        await _add_strangers(reached.client, guests)
+    if (space or id) not in me["spaces"]:
+        if me["actor"] != me["principal"]:
+            raise click.UsageError("An agent's token cannot make a space. Name one with --space.")
+        await reached.client.request("POST", "/v1/spaces", {"name": space or id, "members": members})
+
+
+async def _add_strangers(admin: AsyncClient, people: Iterable[str]) -> None:
     """Make users of those who are not yet. A token is printed at once, since it cannot be shown again."""
     for name in people:
         try:

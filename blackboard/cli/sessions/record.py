@@ -27,10 +27,10 @@ def record_command(
 
     async def fetch() -> Record:
         async with reach(url, token, data, agents=False) as (client, _):
-            # A review that was given no space has one of its own, after which its sessions are named.
-            own = session.rpartition(".")[0]
-            is_own = not space and own in (await client.request("GET", "/v1/me"))["spaces"]
-            client = client.using(space=own if is_own else space or await only_space(client))
+            # Given no space, a brainstorm has one of its own name, and a review's versions share one.
+            mine = [] if space else (await client.request("GET", "/v1/me"))["spaces"]
+            own = next((name for name in (session, session.rpartition(".")[0]) if name in mine), None)
+            client = client.using(space=space or own or await only_space(client))
             return await client.request("GET", client.path("sessions", session, "record"), shape=Record)
 
     record = asyncio.run(fetch())

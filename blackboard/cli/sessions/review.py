@@ -1,8 +1,6 @@
 """``blackboard review``."""
 
 import asyncio
-import shlex
-import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -10,16 +8,16 @@ from typing import Any
 
 import click
 import msgspec
-from click.core import ParameterSource
 from msgspec import Struct
 
 from blackboard.arbiter import read_layer
 from blackboard.cli import INTERRUPTED
-from blackboard.cli.sessions.invitations import add_strangers, print_invitations
+from blackboard.cli.sessions.invitations import make_room, print_invitations
 from blackboard.cli.sessions.review_dialogue import ask_person, follow
+from blackboard.cli.shared.advice import PLACE, command_line
 from blackboard.cli.shared.clients import reach
 from blackboard.cli.shared.documents import read_document
-from blackboard.cli.shared.embedded import Reached, names_a_server
+from blackboard.cli.shared.embedded import names_a_server
 from blackboard.cli.shared.options import MAYBE_FILE, data_option, formats_option, token_option, url_option
 from blackboard.cli.shared.pages import show
 from blackboard.cli.shared.printing import print_json, say
@@ -111,7 +109,10 @@ async def _review_to_the_end(flags: Flags, body: dict[str, Any]) -> str:
 async def _review(flags: Flags, body: dict[str, Any]) -> str:
     interactive = not flags.no_input and sys.stdin.isatty() and sys.stderr.isatty()
     async with reach(flags.url, flags.token, flags.data, flags.rules) as reached:
-        client, me, id = await _enter(reached, flags)
+        me = await reached.client.request("GET", "/v1/me")
+        id = flags.id or id_for(flags.file.resolve(), me["principal"])
+        await make_room(reached, me, flags.space, id, flags.invite)
+        client = reached.client.using(space=flags.space or id)
         if flags.rules:
             await _use_rules(client, flags.rules, shared=bool(flags.space), embedded=reached.embedded)
         if flags.sensitive:
@@ -126,26 +127,9 @@ async def _review(flags: Flags, body: dict[str, Any]) -> str:
             print_invitations(flags.invite, started["session"], flags.space or id, started["public_url"])
         report = await follow(client, id, wait_for_people=interactive)
         if interactive:
-            report = await ask_person(client, report, me)
+            report = await ask_person(client, report, me["actor"])
         _print(report, flags, embedded=reached.embedded)
         return report.outcome
-
-
-async def _enter(reached: Reached, flags: Flags) -> tuple[AsyncClient, str, str]:
-    """A client in the review's space, the caller's name and the review's id."""
-    if flags.invite and reached.embedded:
-        raise click.UsageError("Guests need a server that stays up. Start one with `blackboard serve` first.")
-    me = await reached.client.request("GET", "/v1/me")
-    id = flags.id or id_for(flags.file.resolve(), me["principal"])
-    # A space of its own shows the document to nobody but those who are invited to it.
-    space = flags.space or id
-    if space not in me["spaces"] and (reached.embedded or not flags.space):
-        if me["actor"] != me["principal"]:
-            raise click.UsageError("An agent's token cannot make a space. Name one with --space.")
-        await reached.client.request("POST", "/v1/spaces", {"name": space})
-    if me["admin"] and not flags.space:
-        await add_strangers(reached.client, flags.invite)
-    return reached.client.using(space=space), me["actor"], id
 
 
 async def _use_rules(client: AsyncClient, file: str, *, shared: bool, embedded: bool) -> None:
@@ -192,31 +176,9 @@ def _print(report: Report, flags: Flags, *, embedded: bool) -> None:
         closing.append(f"To resume, with all rulings kept:\n  {_resume_command(flags)}")
     elif report.outcome == "changes_requested":
         closing.append(f"After editing, see what is resolved:\n  {_resume_command(flags)}")
-    record = _command(flags, ["record", report.session], "space", "data", "url")
+    record = command_line("record", report.session)
     say(" ".join(closing) + f"\nFor the decision record:\n  {record}", err=flags.format != "text")
 
 
 def _resume_command(flags: Flags) -> str:
-    return _command(
-        flags, ["review", _near(flags.file)], "model", "stage", "rules", "id", "space", "data", "url"
-    )
-
-
-def _command(flags: Flags, arguments: list[str], *options: str) -> str:
-    """A command line that works where this one did, with those of ``options`` that were typed."""
-    program = Path(sys.argv[0])
-    if program.name == "__main__.py":
-        words = [sys.executable, "-m", "blackboard"]
-    else:
-        words = [program.name if shutil.which(program.name) == str(program) else _near(program)]
-    words += arguments
-    source = click.get_current_context().get_parameter_source
-    for name in options:
-        if source(name) is ParameterSource.COMMANDLINE:
-            value = getattr(flags, name)
-            words += [f"--{name}", _near(value) if isinstance(value, Path) else value]
-    return shlex.join(words)
-
-
-def _near(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return command_line("review", flags.file, repeating=("model", "stage", "rules", "id", *PLACE))

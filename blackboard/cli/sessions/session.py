@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from blackboard.cli.sessions.brainstorm_dialogue import ranking_lines
-from blackboard.cli.sessions.inbox_text import Json, mediation_lines, opinion_lines, shown, wrapped
+from blackboard.cli.sessions.inbox_text import mediation_lines, opinion_lines, shown, wrapped
 from blackboard.cli.sessions.invitations import print_invitations
 from blackboard.cli.shared.clients import in_served_space, in_space
 from blackboard.cli.shared.options import format_option
-from blackboard.cli.shared.printing import print_json, print_table, say
+from blackboard.cli.shared.printing import Json, print_json, print_table, say
 from blackboard.client import AsyncClient, Problem
 from blackboard.prose import one_line
 from blackboard.risks import RISKS

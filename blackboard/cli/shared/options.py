@@ -1,6 +1,7 @@
 """The flags that commands share."""
 
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,16 @@ class _InputFile(click.Path):
 INPUT_FILE = _InputFile(dir_okay=False)
 # For text that may name a file. It is not checked, and the shell completes it as a path.
 MAYBE_FILE = click.Path(readable=False)
+
+
+def require_program(name: str) -> None:
+    if shutil.which(name) is None:
+        raise Problem(404, "no_such_command", f"There is no command {name} that can be run.")
+
+
+def refuse_to_overwrite(file: Path, force: bool) -> None:
+    if file.exists() and not force:
+        raise Problem(409, "file_exists", f"{file} exists. Name another file, or add --force.")
 
 
 def read_assignments(given: tuple[str, ...]) -> dict[str, Any]:

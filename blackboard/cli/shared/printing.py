@@ -1,6 +1,7 @@
 """Printing text, JSON and tables."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import click
 import msgspec
@@ -8,6 +9,9 @@ import msgspec
 from blackboard.cli.shared.terminal import printable
 from blackboard.client import encode
 from blackboard.prose import one_line
+
+Json = dict[str, Any]
+"""An object as the server gave it."""
 
 
 def say(text: str, *, err: bool = False) -> None:

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import re
 import secrets
-import shutil
 import socket
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
@@ -26,7 +25,7 @@ from blackboard.agents.personal import (
 from blackboard.agents.runner import Observer, Runner
 from blackboard.cli.admin.tokens import capability_option, read_capabilities
 from blackboard.cli.shared.clients import with_server
-from blackboard.cli.shared.options import read_assignments, set_option
+from blackboard.cli.shared.options import read_assignments, require_program, set_option
 from blackboard.cli.shared.printing import say
 from blackboard.cli.shared.signals import when_told_to_stop
 from blackboard.client import AsyncClient, Problem
@@ -34,7 +33,6 @@ from blackboard.settings import read_settings
 
 
 async def _until_stopped(work: Coroutine[Any, Any, None]) -> None:
-    """Ctrl-C and SIGTERM end it cleanly."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
     task = asyncio.create_task(work)
     when_told_to_stop(task.cancel)
@@ -180,8 +178,7 @@ async def exec_command(
     BLACKBOARD_TOKEN are set. It answers a question by printing an opinion as JSON, or through the API.
     What it prints for a step or a message is the result or the reply.
     """
-    if shutil.which(command[0]) is None:
-        raise Problem(404, "no_such_command", f"There is no command {command[0]} that can be run.")
+    require_program(command[0])
     me = await identify(client)
     if me.is_agent and (spaces or capabilities or name not in (None, me.actor)):
         raise click.UsageError(

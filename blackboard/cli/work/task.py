@@ -2,63 +2,20 @@
 
 import asyncio
 from pathlib import Path
-from typing import Any
 
 import click
 import msgspec
 
 from blackboard.cli.shared.clients import in_served_space, in_space
 from blackboard.cli.shared.options import MAYBE_FILE, format_option
-from blackboard.cli.shared.printing import print_json, print_table, say
-from blackboard.client import AsyncClient, Entry, Problem, decode, encode
+from blackboard.cli.shared.printing import Json, print_json, print_table, say
+from blackboard.cli.work.plans import names_a_plan, read_plan
+from blackboard.client import AsyncClient, Entry, encode
 from blackboard.prose import one_line
 
-Json = dict[str, Any]
-
-_PLAN_SUFFIXES = (".yaml", ".yml", ".json")
-_LARGEST_PLAN = 16 * 2**20
 _LOOKS = (2, 8, 20)
 _ENDS = {"COMPLETED": 0, "FAILED": 3, "CANCELLED": 3}
 _STATES = ("PENDING", "RUNNING", "WAITING_APPROVAL", *_ENDS)
-
-
-def read_plan(path: Path) -> Json:
-    from blackboard.arbiter.layers import Layer, parse
-
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_LARGEST_PLAN + 1)
-        if len(text) > _LARGEST_PLAN:
-            raise Problem(413, "bad_plan", f"{path} is over {_LARGEST_PLAN >> 20} MiB. Split the task.")
-        plan = (
-            decode(text.encode()) if path.suffix.lower() == ".json" else parse(Layer(str(path), text)).plain()
-        )
-    except OSError as error:
-        raise Problem(404, "bad_plan", f"Cannot read the plan {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise Problem(422, "bad_plan", f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise Problem(422, "bad_plan", f"{path} is not valid JSON: {error}.") from error
-    except Problem as problem:
-        detail = problem.detail.replace("rule file", "plan").replace(
-            "weights: {data: 0.5}", "goal: Compare prices"
-        )
-        raise Problem(problem.status, "bad_plan", detail) from problem
-    if not isinstance(plan, dict) or not isinstance(plan.get("goal"), str):
-        raise Problem(422, "bad_plan", f"{path} needs a line `goal: ...`, and usually `steps:`.")
-    for step in plan["steps"] if isinstance(plan.get("steps"), list) else ():
-        if isinstance(step, dict):
-            _as_meant(step)
-    return plan
-
-
-def _as_meant(step: Json) -> None:
-    """People number their steps, and write one need without brackets."""
-    if type(step.get("id")) is int:
-        step["id"] = str(step["id"])
-    needs = step.get("needs")
-    needs = needs if isinstance(needs, list) else [] if needs is None else [needs]
-    step["needs"] = [str(need) if type(need) is int else need for need in needs]
 
 
 def _text(value: object) -> str:
@@ -115,11 +72,7 @@ async def submit_command(
     client: AsyncClient, goal: str, agent: str | None, review_plan: bool, watch: bool, format: str
 ) -> None:
     """Submit a goal in words, or a plan from a .yaml or .json file. Prints the task's id."""
-    path = Path(goal)
-    is_plan = path.suffix.lower() in _PLAN_SUFFIXES and (
-        " " not in goal or (len(goal) < 250 and path.exists())
-    )
-    body = read_plan(path) if is_plan else {"goal": goal}
+    body = read_plan(Path(goal)) if names_a_plan(goal) else {"goal": goal}
     body |= {name: value for name, value in {"agent": agent, "review_plan": review_plan}.items() if value}
     submitted = await client.request("POST", client.path("tasks"), body)
     for warning in submitted["warnings"]:
