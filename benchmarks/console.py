@@ -6,7 +6,6 @@ An opinion has shown when it is in an open page's document, counted from before 
 
 import asyncio
 import time
-from collections.abc import Awaitable, Iterable
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 from playwright.async_api import Page, async_playwright
 
 from benchmarks.peers import blackboard, program
+from benchmarks.wire import gathered
 from blackboard.client import AsyncClient
 
 EVENTS, ESCALATIONS, AGENTS, SESSIONS, TASKS, OPINIONS, ROUNDS = 1_000_000, 1000, 20, 50, 100, 20, 3
@@ -33,16 +33,6 @@ _SHOWN = """text => void (window.shown = new Promise(resolve => {
     });
     observer.observe(main, all);
 }))"""
-
-
-async def _all(calls: Iterable[Awaitable[Any]], at_once: int = 32) -> list[Any]:
-    room = asyncio.Semaphore(at_once)
-
-    async def one(call: Awaitable[Any]) -> Any:
-        async with room:
-            return await call
-
-    return await asyncio.gather(*map(one, calls))
 
 
 async def _post(client: AsyncClient, path: str, body: object) -> Any:
@@ -76,7 +66,7 @@ async def _fill(admin: AsyncClient, agents: list[AsyncClient]) -> dict[str, str]
     for number in range(SESSIONS):
         pair = [number % AGENTS, (number + 1) % AGENTS]
         await _post(admin, "sessions", _session(f"s{number}", [f"agent-{n}" for n in pair], each, 1))
-        await _all(
+        await gathered(
             _opine(agents[agent], f"s{number}.{question}", answer, "Because of what it says on links.")
             for question in range(each)
             for agent, answer in zip(pair, ("yes", "no"), strict=True)
@@ -84,15 +74,17 @@ async def _fill(admin: AsyncClient, agents: list[AsyncClient]) -> dict[str, str]
     steps = [
         {"id": f"step-{n}", "capability": "work", "needs": [f"step-{n // 2}"] * bool(n)} for n in range(30)
     ]
-    task, *_ = await _all(_post(admin, "tasks", {"goal": f"Goal {n}", "steps": steps}) for n in range(TASKS))
+    task, *_ = await gathered(
+        _post(admin, "tasks", {"goal": f"Goal {n}", "steps": steps}) for n in range(TASKS)
+    )
     message = {"recipient": "agent-1", "type": "task_result"}
-    await _all(_post(agents[2 + n % (AGENTS - 2)], "messages", message) for n in range(100))
+    await gathered(_post(agents[2 + n % (AGENTS - 2)], "messages", message) for n in range(100))
 
     async def write(batch: int) -> None:
         writes = [{"key": f"notes/{batch % 100}/{n}", "value": batch, "if_version": "*"} for n in range(1000)]
         await _post(admin, "txn", {"writes": writes})
 
-    await _all(map(write, range(EVENTS // 1000)), at_once=2)
+    await gathered(map(write, range(EVENTS // 1000)), at_once=2)
     waiting = await admin.request("GET", "/v1/escalations", params={"brief": "true"})
     assert waiting["total"] == ESCALATIONS
     return {name: name for name in ("inbox", "sessions", "tasks", "board", "overview", "rules", "people")} | {
@@ -107,7 +99,7 @@ async def _fill(admin: AsyncClient, agents: list[AsyncClient]) -> dict[str, str]
 
 async def _opinions(page: Page, url: str, admin: AsyncClient, agents: list[AsyncClient]) -> list[float]:
     await _post(admin, "sessions", _session("live", ["agent-0", "agent-1"], OPINIONS, 3))
-    await _all(_opine(agents[0], f"live.{n}", "yes", "The first voice.") for n in range(OPINIONS))
+    await gathered(_opine(agents[0], f"live.{n}", "yes", "The first voice.") for n in range(OPINIONS))
     await page.goto(f"{url}/console/sessions/bench/live")
     delays = []
     for number in range(OPINIONS):

@@ -1,9 +1,9 @@
 """A bare connection. The load shares the machine with the server, so it should cost next to nothing."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from contextlib import asynccontextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.peers import Peer
 
@@ -75,3 +75,13 @@ async def connect(peer: Peer) -> AsyncIterator[Connection]:
         yield Connection(peer, reader, writer)
     finally:
         writer.close()
+
+
+async def gathered(calls: Iterable[Awaitable[Any]], at_once: int = 32) -> list[Any]:
+    room = asyncio.Semaphore(at_once)
+
+    async def one(call: Awaitable[Any]) -> Any:
+        async with room:
+            return await call
+
+    return await asyncio.gather(*map(one, calls))

@@ -1,17 +1,15 @@
 """A plugin from ``plugins new``, installed by pip as its own distribution into an environment of its own."""
 
 import json
-import os
 import shutil
-import site
 import subprocess
-import venv
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from support.manual import documented
+from support.plugins import OFFLINE, python_apart
 from support.servers import clean_environment
 
 from blackboard.agents.scaffold import scaffold
@@ -23,17 +21,8 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture
 def python(tmp_path):
-    """Runs a Python that sees this one's packages, and installs apart from them, with no network."""
-    venv.create(tmp_path / "env", symlinks=os.name != "nt")
-    (packages,) = {path.resolve() for path in (tmp_path / "env").glob("**/site-packages")}
-    (packages / "outer.pth").write_text(
-        "".join(f"import site; site.addsitedir({p!r})\n" for p in site.getsitepackages())
-    )
-    program = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin") / "python"
-    # pip reads this variable backwards: 0 turns isolation off.
-    variables = clean_environment(
-        PIP_NO_INDEX="1", PIP_NO_BUILD_ISOLATION="0", BLACKBOARD_DATA=str(tmp_path / "data")
-    )
+    program = python_apart(tmp_path / "env")
+    variables = clean_environment(**OFFLINE, BLACKBOARD_DATA=str(tmp_path / "data"))
 
     def python(*arguments, cwd=tmp_path, codes=(0,)):
         done = subprocess.run(

@@ -1,7 +1,9 @@
 """Plugins for tests, each a distribution of its own in a folder that is put on the import path."""
 
 import os
+import site
 import textwrap
+import venv
 
 from support.servers import eventually
 
@@ -24,6 +26,20 @@ class Sound(Agent):
         brief = await job.board.get("brief")
         return Opinion(self.settings["answer"], 0.9, f"For {job.person}.", [brief.cite("ship on Monday")])
 """
+
+
+# pip reads the second backwards: 0 turns isolation off.
+OFFLINE = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}
+
+
+def python_apart(folder):
+    """A Python that sees this one's packages, and installs apart from them."""
+    venv.create(folder, symlinks=os.name != "nt")
+    (packages,) = {path.resolve() for path in folder.glob("**/site-packages")}
+    (packages / "outer.pth").write_text(
+        "".join(f"import site; site.addsitedir({p!r})\n" for p in site.getsitepackages())
+    )
+    return folder / ("Scripts" if os.name == "nt" else "bin") / "python"
 
 
 class Site:

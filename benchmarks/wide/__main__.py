@@ -2,14 +2,13 @@
 
 The server runs in this process, so a time includes its caller's share. It is restarted after the board is
 filled, so the first try of a read starts from a cold cache. A read's time is the best of three, and its
-trips to PostgreSQL are those of the first. The tests supply a valid request for each operation.
+trips to PostgreSQL are those of the first.
 """
 
 import asyncio
 import gc
 import os
 import secrets
-import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -17,8 +16,6 @@ from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import aiohttp
 import asyncpg
@@ -31,9 +28,11 @@ from support.servers import Server
 from support.world import RULES, World
 
 from benchmarks.cluster import postgres
-from benchmarks.wide_board import Crowd
-from benchmarks.wide_calls import Job, client_calls, http_reads, http_writes, pages, tools
-from benchmarks.wide_commands import command_names, commands
+from benchmarks.wide.board import Crowd, Job
+from benchmarks.wide.clients import client_calls
+from benchmarks.wide.commands import command_names, commands
+from benchmarks.wide.operations import http_reads, http_writes, tools
+from benchmarks.wide.pages import forms, pages
 from blackboard.client import AsyncClient, Client
 from blackboard.server.catalogue import load_catalogue
 from blackboard.server.console.visit import ROUTES
@@ -42,7 +41,7 @@ from blackboard.server.router import Router
 from blackboard.store.postgres import PostgresStore
 from blackboard.store.postgres_queries import Link
 
-INTERFACES = "HTTP", "console", "MCP", "client", "command"
+INTERFACES = "HTTP", "console", "MCP", "client", "async-client", "command"
 STORES = "SQLite", "PostgreSQL"
 SCALES = 1, 10
 _PATIENT = dict.fromkeys(
@@ -125,20 +124,29 @@ async def _rest() -> None:
             return
 
 
-async def _walk(server: Server, crowd: Crowd, interfaces: Iterable[str], watch: Stopwatch) -> Timings:
+async def _walk(
+    server: Server, crowd: Crowd, spare: str | None, interfaces: Iterable[str], watch: Stopwatch
+) -> Timings:
     timings: Timings = {}
     catalogue, folder = server.node.catalogue.operations, server.options.data.parent
-    async with AsyncClient(server.url, crowd.agents[0].token, space="team") as client:
-        for interface, jobs in (
-            ("HTTP", http_reads(crowd, catalogue)),
-            ("console", pages(crowd, await Visitor.of(crowd.ana), await Visitor.of(crowd.admin))),
-            ("MCP", tools(crowd)),
-            ("client", client_calls(crowd, client, folder)),
-            ("command", commands(crowd, folder)),
-            ("HTTP", http_writes(crowd, catalogue)),
-        ):
-            if interface in interfaces:
-                await watch.time(interface, jobs, timings)
+    visitors = await Visitor.of(crowd.ana), await Visitor.of(crowd.admin)
+    tokens = {each: await each.csrf() for each in visitors}
+    with Client(server.url, crowd.agents[0].token, space="team") as blocking:
+        async with AsyncClient(server.url, crowd.agents[0].token, space="team") as client:
+            peer = client.using(token=crowd.agents[3].token)
+            for interface, jobs in (
+                ("HTTP", http_reads(crowd, catalogue)),
+                ("console", pages(crowd, *visitors)),
+                ("MCP", tools(crowd)),
+                ("client", client_calls(crowd, blocking, peer, folder)),
+                ("async-client", client_calls(crowd, client, peer, folder)),
+                ("console", forms(crowd, *visitors, tokens)),
+                ("command", commands(crowd, folder, spare)),
+                ("HTTP", http_writes(crowd, catalogue)),
+            ):
+                if interface in interfaces:
+                    await crowd.report_host()
+                    await watch.time(interface, jobs, timings)
     return timings
 
 
@@ -152,7 +160,8 @@ async def _measure(url: str | None, scale: int, interfaces: Iterable[str], watch
                 await server.restart()
                 await _rest()
                 gc.freeze()  # As `serve` does.
-                return await _walk(server, crowd, interfaces, watch)
+                async with _schema(url) as spare:
+                    return await _walk(server, crowd, spare, interfaces, watch)
             finally:
                 await server.stop()
 
@@ -193,12 +202,13 @@ def _routes(router: Router[Any], *path: str) -> Iterator[str]:
 
 
 def _print_gaps(results: dict[str, list[Timings]], interfaces: Iterable[str]) -> None:
+    calls = {name for name in vars(Client) if name[0] != "_"} - {"close", "using", "path", "request", "space"}
     everything = {
         "HTTP": set(load_catalogue().operations),
         "console": set(_routes(ROUTES)),
         "MCP": {tool.name for tool in TOOLS},
-        "client": {name for name in vars(Client) if name[0] != "_"}
-        - {"close", "using", "path", "request", "space"},
+        "client": calls,
+        "async-client": calls,
         "command": command_names(),
     }
     for interface in interfaces:
