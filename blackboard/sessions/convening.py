@@ -6,10 +6,10 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from blackboard.access.names import Name
-from blackboard.access.people import is_person
+from blackboard.access.people import is_person, user_key
 from blackboard.access.spaces import require_space
 from blackboard.arbiter import Rules, Seat
-from blackboard.board import Origin, Transaction, View
+from blackboard.board import SYSTEM, Origin, Transaction, View
 from blackboard.board.shapes import moment
 from blackboard.errors import Problem
 from blackboard.sessions.brainstorm.stages import (
@@ -67,6 +67,7 @@ class NewSession(Struct, kw_only=True, forbid_unknown_fields=True):
 
 async def _check_members(view: View, space_name: str, people: Sequence[str]) -> None:
     space = await require_space(view, space_name)
+    await view.prefetch([(SYSTEM, user_key(person)) for person in people])
     for person in people:
         if not (space.admits(person) and await is_person(view, person)):
             raise Problem(

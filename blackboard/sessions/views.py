@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from blackboard.arbiter import Answer
 from blackboard.board import Caller, View
 from blackboard.memory.items import Recalled
-from blackboard.sessions.escalations import Escalation
+from blackboard.sessions.escalations import ESCALATIONS, Escalation
 from blackboard.sessions.grounding.evidence import Evidence
 from blackboard.sessions.grounding.grounds import Basis, refresh
 from blackboard.sessions.panels import rounds
@@ -51,13 +51,14 @@ def _rests_on(question: Question, claims: Sequence[Opinion | Recommendation]) ->
 
 
 async def read_ahead(view: View, questions: Sequence[tuple[str, str]]) -> None:
-    """Fetch questions, each named by space and id, with their opinions and sessions, in two trips."""
+    """Fetch questions, each named by space and id, with what they refer to, in two trips."""
     addresses = [(space, QUESTIONS + id) for space, id in questions]
     await view.prefetch(addresses)
     found = [question for address in addresses if (question := await view.load(*address, Question))]
     await view.prefetch(
         [(each.space, slot(each, agent)) for each in found for agent in each.panel]
         + [(each.space, SESSIONS + each.session) for each in found if each.session]
+        + [(each.space, ESCALATIONS + each.escalation) for each in found if each.escalation]
     )
 
 

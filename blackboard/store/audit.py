@@ -1,6 +1,6 @@
 """Searching the log, checking the table of entries against it, and erasing from it."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -29,7 +29,8 @@ class Selection(Struct, kw_only=True):
     keys: KeyRange | None = None
     since: float | None = None
     until: float | None = None
-    with_details: bool = False
+    details: Callable[[bytes], object] | None = None
+    """Tried before an event's value is fetched. One without details is left out."""
 
     def sql(self) -> tuple[str, list[Any]]:
         tests = {
@@ -41,7 +42,7 @@ class Selection(Struct, kw_only=True):
         if self.keys:
             clauses.append(f"(key >= ? AND key < ? OR type = '{READ}' AND key = substr(?, 1, length(key)))")
             parameters += [*self.keys, self.keys.start]
-        if self.with_details:
+        if self.details:
             clauses.append("details IS NOT NULL")
         return "".join(f" AND {clause}" for clause in clauses), parameters
 
@@ -51,12 +52,15 @@ async def select(
 ) -> AsyncIterator[list[Event]]:
     """Pages of the selected events, in order."""
     tests, parameters = selection.sql()
-    query = f"SELECT revision, length(value) FROM events WHERE revision > ? AND revision <= ?{tests} "
+    columns = "revision, length(value)" + (", details" if selection.details else "")
+    query = f"SELECT {columns} FROM events WHERE revision > ? AND revision <= ?{tests} "
     stride = _FIRST_STRIDE
     while after < through:
         end = through if selection.trace_id else min(after + _WINDOW, through)
         found = await store.scan(f"{query} ORDER BY revision LIMIT {stride}", (after, end, *parameters))
         after = found[-1][0] if len(found) == stride else end
+        if selection.details:
+            found = [(revision, size) for revision, size, details in found if selection.details(details)]
         for revisions in _in_pages(found, max_bytes):
             yield await store.at_revisions(revisions)
         stride = min(4 * stride, _LONGEST_STRIDE)

@@ -149,6 +149,13 @@ class Queries(ABC):
         )
         return [Row(*record) for record in found]
 
+    async def first_rows(self, ranges: Collection[KeyRange]) -> list[Row]:
+        """The first row of each range that has any."""
+        query = (
+            "SELECT key, value, expires, due FROM side_rows WHERE key >= ? AND key < ? ORDER BY key LIMIT 1"
+        )
+        return [Row(*record) for record in await self.fetch_each(query, ranges)]
+
     async def next_alarms(self, limit: int) -> list[tuple[str, float]]:
         found = await self.fetch(
             "SELECT key, due FROM side_rows WHERE due IS NOT NULL ORDER BY due LIMIT ?", (limit,)

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from blackboard.access.installed import Installed, all_installed, summon
 from blackboard.access.people import find_agent
-from blackboard.access.registry import capabilities_of
-from blackboard.board import Caller, Row, Transaction, View
+from blackboard.access.registry import capabilities_everywhere, capabilities_of
+from blackboard.board import Board, Caller, Row, Transaction, View
 from blackboard.store import KeyRange
 from blackboard.tasks.flow import Flow
 from blackboard.tasks.records import Holder, Step
@@ -61,6 +61,14 @@ async def taker_for(view: View, caller: Caller, space: str) -> Taker:
         if confidence > 0
     }
     return Taker(space, holder, queues | {_own_queue(space, holder): 1})
+
+
+async def takers_with_steps(board: Board, caller: Caller) -> list[Taker]:
+    """The agent in each of its spaces where a step waits for it."""
+    takers = [await taker_for(board, caller, space) for space in await capabilities_everywhere(board, caller)]
+    rows = await board.store.first_rows([KeyRange.under(queue) for each in takers for queue in each.queues])
+    filled = {queue_of(row.key) for row in rows}
+    return [taker for taker in takers if not filled.isdisjoint(taker.queues)]
 
 
 async def enqueue(flow: Flow, step: Step, only: Holder | None) -> None:

@@ -12,12 +12,13 @@ from blackboard.access.names import Name
 from blackboard.access.registry import Capabilities
 from blackboard.access.tokens import Action, Grant, Issued
 from blackboard.arbiter.task_rules import Role
-from blackboard.board import Transaction, agent_of
+from blackboard.board import SYSTEM, Transaction, agent_of
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call, Seconds, Wait
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
 from blackboard.sessions.escalations import ESCALATIONS, Escalation, escalate, find_escalation, withdraw
+from blackboard.sessions.rules.rulebook import rules_key
 from blackboard.sessions.session import Id
 
 feature = Feature("Access")
@@ -42,6 +43,9 @@ async def bind(call: Call, tx: Transaction, binding: Binding) -> tuple[Grant, fl
     """Claim the agent's name for the caller. Gives what it may do, and its template's time to live."""
     rulebook = call.node.rulebook
     roles = dict((await rulebook.in_force(tx, None)).roles)
+    await tx.prefetch(
+        [(SYSTEM, key(space)) for space in binding.spaces for key in (spaces.space_key, rules_key)]
+    )
     for space in binding.spaces:
         if not call.caller.may_enter(space):
             raise spaces.not_a_member(space)

@@ -207,7 +207,8 @@ class MessageWork(Message, kw_only=True):
 async def awaited_messages(call: Call) -> Sequence[MessageWork]:
     """Each is shown as it was sent, so that an item does not change while the agent works on it."""
     board, caller, items = call.board, call.caller, []
-    for space in sorted(caller.spaces or ()) if caller.may("message") else ():
+    spaces = caller.spaces or () if caller.may("message") else ()
+    for space in await mailboxes.spaces_with_mail(board.store, spaces, party(caller)):
         for message in await mailboxes.open_for(board, space, party(caller), _WORK_ITEMS):
             if sent := await board.version(space, message.key, 1):
                 items.append(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct
 
 from blackboard.access.spaces import find_space
@@ -17,7 +18,7 @@ from blackboard.board.content.context_policy import ORIGINALS
 from blackboard.board.content.entries import check_covered
 from blackboard.board.history.audit import concerns
 from blackboard.board.history.rollback import ROLLBACKS, Change, Kept, overtaken, restore, unwind
-from blackboard.board.shapes import Version, details_of
+from blackboard.board.shapes import Details, Version
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Undo, Who
@@ -26,7 +27,7 @@ from blackboard.store.audit import Selection, select
 
 feature = Feature("Confirming and rolling back")
 
-_READ_AHEAD = 250
+_READ_AHEAD, _TURN = 250, 25
 
 TraceId = Annotated[str, Meta(max_length=100, description="32 hexadecimal digits, as in the audit.")]
 
@@ -158,7 +159,8 @@ async def _plan(
     for position, ((space, key), versions) in enumerate(written.items()):
         if position % _READ_AHEAD == 0:
             await _read_ahead(board, addresses[position : position + _READ_AHEAD])
-        await asyncio.sleep(0)
+        if position % _TURN == 0:
+            await asyncio.sleep(0)
         if space == SYSTEM or (key.startswith("_") and not _undo_for(call, key)):
             detail = "The server's own records, such as tokens, rules, rulings and finished work, stay."
             kept.append(Kept(space, key, versions[-1], "never_undone", detail))
@@ -189,16 +191,20 @@ async def _misfit(call: Call, change: Change) -> Kept | None:
 async def _citing(call: Call, changes: Sequence[Change], after: int) -> list[Citing]:
     board = call.board
     planned = {(c.current.space, c.current.key, version) for c in changes for version in c.versions}
+
+    def cited(space: str, details: bytes | None) -> list[Reference]:
+        inputs = msgspec.json.decode(details or b"{}", type=Details).inputs
+        return [r for r in inputs if (space, r.key, r.version) in planned]
+
     found = []
     for space in sorted({space for space, _, _ in planned}):
-        selection = Selection(space=space, with_details=True)
+        selection = Selection(space=space, details=partial(cited, space))
         async for events in select(
             board.store, selection, after, board.head.revision, board.settings.page_bytes
         ):
             for event in filter(call.caller.may_read, events):
-                cites = [r for r in details_of(event).inputs if (space, r.key, r.version) in planned]
-                if cites and event.type != RESTORED and not event.key.startswith(ORIGINALS):
-                    found.append(Citing(space, event.key, event.version, cites))
+                if event.type != RESTORED and not event.key.startswith(ORIGINALS):
+                    found.append(Citing(space, event.key, event.version, cited(space, event.details)))
     return found
 
 

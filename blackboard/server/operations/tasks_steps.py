@@ -179,8 +179,9 @@ class StepWork(Struct, kw_only=True):
 async def awaited_steps(call: Call) -> Sequence[StepWork]:
     board, caller, items = call.board, call.caller, []
     call.node.part(Presence).note(call)
-    for space in sorted(caller.spaces or ()) if caller.may("take") else ():
-        for key in await queues.waiting_for(board, await queues.taker_for(board, caller, space), _WORK_ITEMS):
+    for taker in await queues.takers_with_steps(board, caller) if caller.may("take") else ():
+        space = taker.space
+        for key in await queues.waiting_for(board, taker, _WORK_ITEMS):
             task, step = (
                 await board.load(space, TASKS + ids_of(key)[0], Task),
                 await board.load(space, key, Step),

@@ -9,8 +9,9 @@ from msgspec import Meta, Struct
 
 from blackboard.access.installed import summon
 from blackboard.access.names import Name
+from blackboard.access.people import agent_key
 from blackboard.arbiter import Answer, Case, Rules, Seat, Verdict
-from blackboard.board import Caller, Details, Origin, Reference, Transaction, View
+from blackboard.board import SYSTEM, Caller, Details, Origin, Reference, Transaction, View
 from blackboard.board.limits import check_size, spend
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
@@ -210,7 +211,8 @@ async def save(tx: Transaction, question: Question, type: str, inputs: Iterable[
         await count_question(tx, space, question.session, was, question.state)
 
 
-async def call_on(tx: Transaction, question: Question, seats: Iterable[Seat]) -> None:
+async def call_on(tx: Transaction, question: Question, seats: Sequence[Seat]) -> None:
+    await tx.prefetch([(SYSTEM, agent_key(seat.agent)) for seat in seats])
     for seat in seats:
         tx.set_row(question.work_row(seat))
         await summon(tx, seat.agent, seat.person, question.space)

@@ -1,5 +1,6 @@
 """Keeping messages: each recipient's open ones, who waits for whom, and closing them."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from blackboard.access.installed import summon
 from blackboard.board import Transaction, View
 from blackboard.sessions.escalations import withdraw
-from blackboard.store import KeyRange
+from blackboard.store import KeyRange, Queries
 from blackboard.tasks.messages.envelopes import OPEN, Message
 from blackboard.tasks.records import Holder
 
@@ -62,6 +63,11 @@ async def close(
         tx.drop_row(row)
     if message.escalation:
         await withdraw(tx, message.escalation)
+
+
+async def spaces_with_mail(store: Queries, spaces: Iterable[str], recipient: Holder) -> list[str]:
+    rows = await store.first_rows([KeyRange.under(_mailbox(space, recipient)) for space in spaces])
+    return sorted(row.key.split("/")[1] for row in rows)
 
 
 async def open_for(view: View, space: str, recipient: Holder, limit: int) -> list[Message]:
