@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from blackboard.models import weights
 from blackboard.models.failures import ModelError
@@ -71,14 +72,18 @@ async def open_embedder(name: str) -> Embedder:
         return await weights.in_model_thread(lambda: LocalEmbedder(connection.model))
     from blackboard.models import ollama, openai
 
-    if provider == "ollama":
-        endpoint = ollama.endpoint_for(connection)
-        return EndpointEmbedder(name, endpoint, "/v1/embeddings", connection.model, endpoint.on_this_machine)
     if provider == "openai":
         endpoint = openai.endpoint_for(connection)
         listed = await openai.find_model(endpoint, connection.model)
-        local = endpoint.on_this_machine and listed.owned_by in (*openai.RUN_THEIR_OWN, "library")
-        return EndpointEmbedder(name, endpoint, "/embeddings", listed.id, local)
+        if not openai.is_ollama(endpoint, listed):
+            local = endpoint.on_this_machine and listed.owned_by in openai.RUN_THEIR_OWN
+            return EndpointEmbedder(name, endpoint, "/embeddings", listed.id, local)
+        provider, connection = "ollama", replace(connection, model=listed.id, url=endpoint.url)
+    if provider == "ollama":
+        # An Ollama on this machine may pass a model's input on to its cloud.
+        local = (await ollama.connect(connection)).local
+        endpoint = ollama.endpoint_for(connection)
+        return EndpointEmbedder(name, endpoint, "/v1/embeddings", connection.model, local)
     raise ModelError("model_unknown", f"{provider} gives no embeddings. Use local:, ollama: or openai:.")
 
 
@@ -133,7 +138,9 @@ class EndpointEmbedder(Embedder):
         try:
             return await self._request(texts)
         except ModelError as error:
-            if error.failure != "model_too_long" or (len(texts) == 1 and len(texts[0]) < 64):
+            # Each server has its own words for too long, so any refusal of the input may mean that.
+            refused = error.failure in ("model_too_long", "model_rejected")
+            if not refused or (len(texts) == 1 and len(texts[0]) < 64):
                 raise
         if len(texts) > 1:
             return [(await self.embed_batch([text]))[0] for text in texts]

@@ -16,7 +16,8 @@ T = TypeVar("T")
 
 LARGEST_ANSWER = 64 * 2**20
 _TOO_LONG = re.compile(
-    r"context[ _](length|size|window|limit)|prompt is too long|maximum model length|too large to process",
+    r"context[ _](length|size|window|limit)|prompt is too long|maximum (model|input) length"
+    r"|too large to process",
     re.I,
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|billing_error|spend limit", re.I)
@@ -146,6 +147,8 @@ def _message(body: str) -> str:
 
 def _retry_after(response: aiohttp.ClientResponse) -> float | None:
     try:
+        if milliseconds := response.headers.get("Retry-After-Ms"):
+            return float(milliseconds) / 1000
         return float(response.headers.get("Retry-After", ""))
     except ValueError:
         return None

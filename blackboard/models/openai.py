@@ -19,6 +19,9 @@ OPENAI_CONTEXT = 128_000
 UNSTATED_CONTEXT = 8192
 # These run the model themselves. Any other server on this machine may be a gateway to a remote one.
 RUN_THEIR_OWN = ("llamacpp", "vllm")
+# vLLM and gateways answer these with 200 and whatever text there was by then.
+_BROKEN_OFF = ("abort", "error")
+_CUT_OFF = ("length", "repetition")
 
 
 class Listed(Struct):
@@ -83,7 +86,7 @@ async def connect(connection: Connection) -> Adapter:
     if endpoint.url == OPENAI_URL and connection.model:
         return OpenAI(endpoint, connection.model, connection.context or OPENAI_CONTEXT)
     listed = await find_model(endpoint, connection.model)
-    if listed.owned_by == "library" or urlsplit(endpoint.url).port == ollama.PORT:
+    if is_ollama(endpoint, listed):
         # Ollama's imitation of this API cuts long input without a word, and its own API can be told not to.
         return await ollama.connect(replace(connection, model=listed.id, url=endpoint.url))
     context = connection.context or listed.max_model_len or listed.context_length
@@ -92,6 +95,10 @@ async def connect(connection: Connection) -> Adapter:
     adapter = OpenAI(endpoint, listed.id, context or UNSTATED_CONTEXT)
     adapter.local = endpoint.on_this_machine and listed.owned_by in RUN_THEIR_OWN
     return adapter
+
+
+def is_ollama(endpoint: Endpoint, listed: Listed) -> bool:
+    return listed.owned_by == "library" or urlsplit(endpoint.url).port == ollama.PORT
 
 
 async def find_model(endpoint: Endpoint, model: str) -> Listed:
@@ -127,6 +134,9 @@ class OpenAI(Adapter):
     async def complete(self, request: Request) -> Completion:
         answer = await self._send(request)
         choice = answer.choices[0]
+        if choice.finish_reason in _BROKEN_OFF:
+            detail = f"The server of {self.name} broke off its reply ({choice.finish_reason})."
+            raise ModelError("model_unavailable", detail)
         said = choice.message
         usage = answer.usage and Usage(answer.usage.prompt_tokens, answer.usage.completion_tokens)
         # No tokenizer needs fewer tokens than there are words, so such a count means that input was dropped.
@@ -143,8 +153,8 @@ class OpenAI(Adapter):
         return Completion(
             text=text,
             model=answer.model or self.model,
-            calls=tuple(_tool_call(call, number) for number, call in enumerate(said.tool_calls or ())),
-            stop="refused" if refused else "cut_off" if choice.finish_reason == "length" else "done",
+            calls=_tool_calls(said.tool_calls or []),
+            stop="refused" if refused else "cut_off" if choice.finish_reason in _CUT_OFF else "done",
             usage=usage if usage and usage.input_tokens else None,
         )
 
@@ -201,11 +211,19 @@ def _message(message: Message) -> dict[str, Any]:
     return sent
 
 
-def _tool_call(call: _Call, number: int) -> ToolCall:
-    arguments = call.function.arguments or {}
-    if isinstance(arguments, str):
-        try:
-            arguments = msgspec.json.decode(arguments)
-        except msgspec.DecodeError:
-            arguments = None
-    return ToolCall(call.id or f"call_{number}", call.function.name, arguments)
+def _tool_calls(calls: list[_Call]) -> tuple[ToolCall, ...]:
+    """Results are matched to calls by id, and some servers give none, or one to all."""
+    ids = [call.id for call in calls if call.id]
+    if len(set(ids)) < len(calls):
+        ids = [f"call_{number}" for number in range(len(calls))]
+    return tuple(
+        ToolCall(id, call.function.name, _arguments(call.function.arguments or {}))
+        for id, call in zip(ids, calls, strict=True)
+    )
+
+
+def _arguments(given: Any) -> Any:
+    try:
+        return msgspec.json.decode(given) if isinstance(given, str) else given
+    except msgspec.DecodeError:
+        return None

@@ -73,9 +73,18 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a number")
 
 
-def check_calls(calls: Sequence[ToolCall], tools: Sequence[Tool]) -> None:
+def misfit(schema: dict[str, Any], value: object) -> str | None:
+    """How a value fails a JSON Schema. Another agent may have written that, so nothing in it is fetched."""
     import jsonschema_rs  # The server imports this module for names alone, and starts sooner without it.
 
+    try:
+        jsonschema_rs.validator_for(schema, offline=True).validate(value)
+    except jsonschema_rs.ValidationError as error:
+        return error.message
+    return None
+
+
+def check_calls(calls: Sequence[ToolCall], tools: Sequence[Tool]) -> None:
     offered = {tool.name: tool for tool in tools}
     for call in calls:
         if call.name not in offered:
@@ -84,10 +93,8 @@ def check_calls(calls: Sequence[ToolCall], tools: Sequence[Tool]) -> None:
             )
         if not isinstance(call.arguments, dict):
             raise InvalidReply(f"the arguments for {call.name} are not a JSON object")
-        try:
-            jsonschema_rs.validator_for(offered[call.name].parameters, offline=True).validate(call.arguments)
-        except jsonschema_rs.ValidationError as error:
-            raise InvalidReply(f"wrong arguments for {call.name}: {error.message}") from None
+        if complaint := misfit(offered[call.name].parameters, call.arguments):
+            raise InvalidReply(f"wrong arguments for {call.name}: {complaint}")
 
 
 def check_plan(plan: Plan, capabilities: Sequence[str]) -> None:

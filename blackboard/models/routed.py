@@ -39,6 +39,8 @@ async def open_choice(choice: ModelChoice) -> SingleModel:
 class RoutedModel(Model):
     """Tries each model of a call's route in turn. ``context`` and ``local`` describe the first that opens."""
 
+    _first: SingleModel
+
     def __init__(
         self,
         board: AsyncClient,
@@ -76,8 +78,6 @@ class RoutedModel(Model):
             model.context = min([first.context, *filter(None, stated)])
             return model
         raise _no_answer(kind, routing, failures)
-
-    _first: SingleModel
 
     def count_tokens(self, text: str) -> int:
         return self._first.count_tokens(text)

@@ -58,6 +58,11 @@ def test_no_remote_provider_is_guessed(name):
         (refusal(529), "model_unavailable", 3),
         (refusal(400, code="context_length_exceeded"), "model_too_long", 1),
         (refusal(400, "prompt is too long: 9 tokens > 8 maximum"), "model_too_long", 1),
+        (refusal(400, "Invalid 'input[0]': maximum input length is 8192 tokens."), "model_too_long", 1),
+        (refusal(429, headers={"retry-after-ms": "3600000"}), "model_rate_limited", 1),
+        (chat("The answer is", finish="abort"), "model_unavailable", 3),
+        (chat("The answer is", finish="error"), "model_unavailable", 3),
+        (chat("Yes yes yes", finish="repetition"), "model_cut_off", 3),
         (refusal(404), "model_unknown", 1),
         (refusal(400), "model_rejected", 1),
         (refusal(307, headers={"Location": "/elsewhere"}), "model_rejected", 1),
@@ -133,7 +138,8 @@ async def test_ollama_is_told_its_context_and_not_to_cut(remote_host, local):
     async with model_server({"model": "test", "message": said}, pages=pages) as provider:
         model = await open_model(provider.name)
         reply = await model.act("Time?", [CLOCK])
-    assert (model.local, reply.calls[0].name) == (local, "clock")
+        embedder = await open_embedder(provider.name)
+    assert (model.local, embedder.local, reply.calls[0].name) == (local, local, "clock")
     assert (provider.requests[0]["options"]["num_ctx"], provider.requests[0]["truncate"]) == (8000, False)
 
 
@@ -198,3 +204,22 @@ async def test_an_endpoint_embeds_unescaped_text_in_order():
         vectors = await (await open_embedder(provider.name)).embed(["数据库", "a"])
     assert vectors[0].tolist() == pytest.approx([0.6, 0.8])
     assert provider.requests[0]["input"] == ["a", "数据库"]
+
+
+async def test_a_text_that_is_refused_in_unknown_words_is_embedded_in_halves():
+    def embed(body):
+        if max(map(len, body["input"])) > 100:
+            return refusal(422, "That is more than I can chew.")(body)
+        return {"data": [{"index": n, "embedding": [3, 4]} for n in range(len(body["input"]))]}
+
+    async with model_server(embed) as provider:
+        vectors = await (await open_embedder(provider.name)).embed(["word " * 70, "a"])
+    assert vectors.tolist() == [pytest.approx([0.6, 0.8])] * 2
+
+
+async def test_calls_that_share_an_id_each_get_their_own_result():
+    call = {"id": "same", "type": "function", "function": {"name": "clock", "arguments": "{}"}}
+    async with model_server(chat(None, finish="tool_calls", calls=[call, call])) as provider:
+        reply = await (await open_model(provider.name)).act("Time?", [CLOCK])
+    results = {call.id: str(number) for number, call in enumerate(reply.calls)}
+    assert [message.text for message in reply.with_results(results)[-2:]] == ["0", "1"]
