@@ -69,11 +69,13 @@ async def remember(tx: Transaction, space: str, whole: Item, pieces: dict[str, I
             continue
         # A correction or confirmation made since then stands. Only the line may have moved.
         moved = replace(known, source=piece.source, sensitive=piece.sensitive)
-        if moved != known:
+        if moved != known and not (caller.is_agent and known.status == "confirmed"):
             await items.store(tx, space, id, moved, type="memory.corrected")
         outcome.kept += 1
     for key, event in earlier.items():
         if known := items.read_item(event):
+            if known.tier != whole.tier:
+                continue  # It has been promoted, and is no longer the document's alone.
             await items.check_may_change(tx, caller, event, known)
         await tx.delete(place, key, type="memory.forgotten")
         outcome.forgotten += 1

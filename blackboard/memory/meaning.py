@@ -24,6 +24,9 @@ Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 
 # A query waits for the batch that is under way, so batches are small.
 _BATCH, _BATCH_CHARACTERS = 32, 4000
+_MOST_ABANDONED = 32
+"""Queries whose callers have gone on. They still wait, since the embedder cannot be interrupted."""
+_BUSY = "the embedder is still loading or busy"
 PROBE = "The team chose a database. 团队选定了数据库。"
 
 
@@ -48,6 +51,7 @@ class Meaning:
         self._adopting = asyncio.Lock()
         self._turn = asyncio.Lock()
         self._news = asyncio.Event()
+        self._abandoned: set[asyncio.Task[Vector | str]] = set()
         self._backlog: asyncio.Task[None] | None = None
 
     @property
@@ -62,9 +66,16 @@ class Meaning:
     async def for_query(self, query: str, payer: Payer, scopes: Sequence[str], wait: float) -> Vector | str:
         """The query's vector, once the newest items in its scopes have theirs; or why there is none."""
         self.wake()
+        if len(self._abandoned) >= _MOST_ABANDONED:
+            return _BUSY
         task: asyncio.Task[Vector | str] = self._spawn(self._query(query, payer, scopes))
-        await asyncio.wait([task], timeout=wait)
-        return task.result() if task.done() else "the embedder is still loading or busy"
+        try:
+            await asyncio.wait([task], timeout=wait)
+        finally:
+            if not task.done():
+                self._abandoned.add(task)
+                task.add_done_callback(self._abandoned.discard)
+        return task.result() if task.done() else _BUSY
 
     async def _query(self, query: str, payer: Payer, scopes: Sequence[str]) -> Vector | str:
         try:

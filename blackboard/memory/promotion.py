@@ -43,5 +43,8 @@ async def promote_version(tx: Transaction, rules: Rules, space: str, key: str, v
     """Act on a decision, which covers only the version that was shown."""
     event = await tx.get(space, key)
     item = items.read_item(event)
-    if event and item and event.version == version and not await is_sensitive(tx, rules, space):
-        await promote(tx, rules, event, item, wider(item), by)
+    if not (event and item and event.version == version):
+        return
+    # The space may have become sensitive since the item was proposed.
+    if (tier := wider(item)) != "global" or not await is_sensitive(tx, rules, space):
+        await promote(tx, rules, event, item, tier, by)

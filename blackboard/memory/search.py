@@ -76,13 +76,13 @@ async def by_words(
     # The newer of two equal matches comes first.
     candidates = sorted(await index.items(ids), reverse=True)
     texts = [item.terms.split() for item in candidates]
-    ranking = rank_by_terms(rarities, texts)[:limit]
-    covering = [
-        pair for pair in ranking if len(rarities.keys() & texts[pair[0]]) >= _GOOD_MATCH * len(wanted)
-    ]
-    return [(candidates[n].id, score) for n, score in ranking], [
-        (candidates[n].id, score) for n, score in covering
-    ]
+    ranking: Ranking = []
+    covering: Ranking = []
+    for n, score in rank_by_terms(rarities, texts)[:limit]:
+        ranking.append((candidates[n].id, score))
+        if len(rarities.keys() & texts[n]) >= _GOOD_MATCH * len(wanted):
+            covering.append(ranking[-1])
+    return ranking, covering
 
 
 async def _holding_several(index: MemoryIndex, rarest_first: Sequence[str], limit: int) -> list[int]:

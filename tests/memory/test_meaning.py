@@ -1,5 +1,6 @@
 """Search by meaning, with the real worker process in front of a scripted endpoint."""
 
+import asyncio
 import shutil
 
 import pytest
@@ -151,3 +152,13 @@ async def test_every_node_finds_what_any_has_stored(postgres, http, tmp_path, en
     finally:
         await first.stop()
         await second.stop()
+
+
+async def test_searches_do_not_pile_up_behind_an_embedder_that_hangs(endpoint, start, monkeypatch):
+    monkeypatch.setattr("blackboard.memory.meaning._MOST_ABANDONED", 2)
+    endpoint.replies = [lambda _: asyncio.Event().wait()]
+    team = await Team.gather((await start()).admin)
+    await remember(team.ana, "Some tea")
+    for wait in (0, 0, 300):
+        answer = await team.bo.post("S/memory/search", {"query": "tea", "wait": wait})
+        assert answer["results"] and "busy" in answer["notice"]

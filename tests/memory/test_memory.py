@@ -159,6 +159,26 @@ async def test_a_ruling_promotes_only_the_text_that_was_shown(team):
     assert await found(team.bo, SECRET) == []
 
 
+async def test_a_sensitive_space_keeps_a_promotion_in_but_does_not_drop_it(team):
+    agent = await team.ana.add_agent("scribe")
+    id = await remember(agent, "Invoices go out on Fridays", "private", sensitive=True)
+    proposal = await agent.post(f"S/memory/{id}/promotion", {})
+    await team.ana.post(f"/v1/escalations/{proposal['escalation']}/ruling", {"answer": "promote"})
+    assert await found(team.bo, "invoices") == ["Invoices go out on Fridays"]
+    assert (await agent.call("POST", f"S/memory/{id}/promotion", {})).refusal == (409, "sensitive")
+
+
+async def test_adding_a_document_again_spares_what_a_person_has_promoted(team):
+    def add(text):
+        return team.ana.post("S/memory/documents", {"source": "notes.md", "text": text})
+
+    await add("Invoices go out on Fridays.")
+    (item,) = (await team.ana.post("S/memory/search", {"query": "invoices"}))["results"]
+    await team.ana.post(f"S/memory/{item['id']}/promotion", {})
+    assert (await add("Lunch is at noon."))["forgotten"] == 0
+    assert await found(team.bo, "invoices") == ["Invoices go out on Fridays."]
+
+
 async def test_the_rule_files_panel_promotes_and_no_other_does(start):
     team = await Team.gather((await start(rules="memory: {panel: [curator]}")).admin)
     (curator,) = await team.assigned("cy", "curator")
