@@ -61,7 +61,7 @@ class Assistant(Toolkit):
         if step.capability in self.tools:
             return await super().perform(step, job)
         lines = [f"The task's goal: {step.goal}", f"Your step: {step.description or step.step}"]
-        if step.input:
+        if step.input not in (None, {}):
             lines.append(f"Its input: {as_text(step.input)}")
         earlier = {f"The result of the step {id}": at for id, at in step.needs.items()}
         earlier |= {"Your last result, which was sent back,": step.previous} if step.previous else {}
@@ -78,7 +78,8 @@ class Assistant(Toolkit):
             if message.sender != job.person:
                 raise Problem(403, "not_for_others", "Ask in words, with a task_delegate.")
             return await super().receive(message, job)
-        request = "\n".join(filter(None, [message.intent, as_text(message.payload or ""), message.notes]))
+        payload = "" if message.payload is None else as_text(message.payload)
+        request = "\n".join(filter(None, [message.intent, payload, message.notes]))
         if message.type == "conflict_report":
             intent = f"{message.sender} reports a conflict."
             return await job.board.send(
@@ -94,6 +95,8 @@ class Assistant(Toolkit):
         failed = [f"{step['id']}: {step['reason']}" for step in task["steps"] if step["state"] == "FAILED"]
         outcome = "is done" if task["state"] == "COMPLETED" else f"is {task['state']}"
         intent, notes = f"Your task {id} {outcome}: {task['goal']}"[:2000], "\n".join(failed[:_SHOWN_STEPS])
+        if task["result_too_large"]:
+            notes = f"Its results are too large to send together. They are under _tasks/{id}/results/."
         await job.board.send(
             job.person, "task_result", task["result"], intent=intent, notes=notes[:4000], task=id
         )

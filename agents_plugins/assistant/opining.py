@@ -1,11 +1,11 @@
 """A model's opinion on a panel, grounded in what the question is about."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from agents_plugins.assistant.acting import as_text, within
+from agents_plugins.material import strings_in
 from blackboard.agents import Entry, Evidence, Job, Opinion, Question
 
 _INSTRUCTIONS = (
@@ -22,16 +22,9 @@ class View(Struct):
     quote: Annotated[str, Meta(max_length=1000)] = ""
 
 
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
-
-
 def _quoting(documents: list[Entry], quote: str) -> Entry | None:
-    return next((entry for entry in documents if any(quote in text for text in _strings(entry.value))), None)
+    holders = (entry for entry in documents if any(quote in text for text in strings_in(entry.value)))
+    return next(holders, None)
 
 
 async def opine(question: Question, job: Job, system: str) -> Opinion:

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from blackboard.agents import Job, Problem, Step
 from blackboard.client import encode
 from blackboard.models import InvalidReply, Plan, PlannedStep
-from blackboard.models.reading import check_plan
+from blackboard.models.reading import check_plan, misfit
 
 PLAN = "plan"
 
@@ -50,8 +50,6 @@ async def offers_in(job: Job) -> dict[str, Offer]:
 
 
 def fault_in(draft: Draft, offers: dict[str, Offer]) -> str | None:
-    import jsonschema_rs
-
     try:
         check_plan(Plan(list(draft.steps)), list(offers))
     except InvalidReply as fault:
@@ -59,17 +57,9 @@ def fault_in(draft: Draft, offers: dict[str, Offer]) -> str | None:
     for step in draft.steps:
         if step.id == PLAN or "/" in step.id or not 0 < len(step.id) <= 100 or not step.id.isprintable():
             return f"the id {step.id!r} will not do; use a short word other than {PLAN}"
-        # Another agent wrote the schema, so nothing that it refers to is fetched.
-        schema = offers[step.capability].schema
-        for error in (
-            jsonschema_rs.iter_errors(schema, step.input, retriever=_fetch_nothing) if schema else ()
-        ):
-            return f"the input of step {step.id} does not follow its schema: {error.message}"
+        if complaint := misfit(offers[step.capability].schema or {}, step.input):
+            return f"the input of step {step.id} does not follow its schema: {complaint}"
     return None
-
-
-def _fetch_nothing(address: str) -> Any:
-    raise LookupError(address)
 
 
 async def make_plan(step: Step, job: Job, background: str = "") -> dict[str, Any]:

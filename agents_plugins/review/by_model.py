@@ -1,11 +1,11 @@
 """Judgement by a language model, from one role's point of view."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from agents_plugins.material import fenced
 from agents_plugins.review.parts import parts
 from agents_plugins.review.reading import Verdict
 from blackboard.models import Model, ModelError
@@ -127,11 +127,8 @@ class Reviewer:
         ]
 
     def _prompts(self, passages: Sequence[Passage], task: str, shape: Any) -> list[str]:
-        # A document cannot hold its own hash, so it cannot close the marker and speak as the prompt.
-        marker = "=====" + hashlib.sha256(self._document.text.encode()).hexdigest()[:16]
-
         def prompt(text: str, extent: str) -> str:
-            return f"{marker}\n{text}\n{marker}\n\nThat was {extent}.\n{task}"
+            return f"{fenced(text)}\n\nThat was {extent}.\n{task}"
 
         some = "part of the document. Other parts are read separately"
         count = self._model.count_tokens

@@ -48,9 +48,11 @@ class Latest(Generic[T]):
 
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
-        self._kept: tuple[Evidence, T] | None = None
+        self._kept: tuple[object, T] | None = None
 
-    async def of(self, document: Evidence, work_out: Callable[[], Awaitable[T]]) -> T:
+    async def of(self, question: Question, job: Job, work_out: Callable[[], Awaitable[T]]) -> T:
+        # One agent may serve several spaces, and a key names another document in each.
+        document = job.board.space, question.about[0]
         async with self._lock:
             if self._kept is None or self._kept[0] != document:
                 self._kept = document, await work_out()
@@ -76,7 +78,7 @@ class DocumentReviewer(Agent):
             held = (await job.board.get(source.key, version=source.version)).load(Source)
             return await asyncio.to_thread(Reading, Document(held.text, held.format))
 
-        reading, context = await self._reading.of(source, read), question.context
+        reading, context = await self._reading.of(question, job, read), question.context
         checklist = await job.board.get(context["checklist"])
         brief = msgspec.convert(context | {"search": checklist.value[context["check"]]}, Brief)
         try:
@@ -137,7 +139,7 @@ class Meaning(DocumentReviewer):
                 # Kept like a result, or every question would wait for the same download to fail.
                 return Verdict(None, 0, f"Cannot check: {error}")
 
-        meanings = await self._meanings.of(question.about[0], embed)
+        meanings = await self._meanings.of(question, job, embed)
         return meanings if isinstance(meanings, Verdict) else await meanings.check(brief.search), name
 
 

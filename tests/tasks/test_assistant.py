@@ -1,4 +1,4 @@
-"""A person's own agent and the planner. Only the paid model is a stand-in."""
+"""A person's own agent, the planner and a reviewer. Only the paid model is a stand-in."""
 
 import json
 
@@ -9,6 +9,7 @@ from support.servers import command, eventually
 from support.tasks import do, inbox, state, step, steps_of, submit, worker
 
 from agents_plugins.assistant.agents import Assistant, Planner
+from agents_plugins.review.reviewers import Words
 from blackboard.agents import Problem
 
 
@@ -141,3 +142,25 @@ async def test_its_model_calls_are_held_to_the_request_s_quota(start, employ, cl
             await asker.call("ada", "Think hard.", cost=0.0001)
         assert provider.requests == []
         assert (await asker.call("ada", "Think hard.", cost=1)).cost == pytest.approx(25e-6)
+
+
+async def test_a_reviewer_that_serves_two_spaces_reads_each_one_s_own_document(team, employ):
+    await team.ana.post("/v1/spaces", {"name": "other"})
+    await employ(team.ana, Words(), "reader", spaces=["team", "other"])
+    texts = {
+        "team": "If the release fails we roll back, and a rollback restores the backup that we have.",
+        "other": "The new page shows the people in a team, and it lets them change their names.",
+    }
+    answers = []
+    for space, text in texts.items():
+        at = f"/v1/spaces/{space}"
+        await team.ana.put(f"{at}/entries/design", {"text": text})
+        await team.ana.put(
+            f"{at}/entries/checks", {"undo": {"topic": "Undo", "terms": ["rollback", "backup"]}}
+        )
+        context = {"check": "undo", "checklist": "checks", "review": "r", "stage": "draft"}
+        asked = {"id": "q", "text": "Undo?", "panel": ["reader"], "options": ["covered", "missing"]}
+        about = [{"key": "design", "version": 1}]
+        await team.ana.post(f"{at}/questions", asked | {"context": context, "about": about})
+        answers.append((await team.ana.get(f"{at}/questions/q", wait=20))["opinions"][0]["answer"])
+    assert answers == ["covered", "missing"]
