@@ -23,7 +23,7 @@ from blackboard.tasks.states import COMPLETED, FAILED, RUNNING, WAITING_DEPENDEN
 _NO_RULE = CapabilityRule()
 _SETTLED = ("concluded", "closed")
 _SLICE_EFFORT = 400
-"""A few milliseconds: each step that is read counts one, and so does each event and each 8 KiB of it."""
+"""A few milliseconds: each step that is read counts one, and so does each event and each 2 KiB of it."""
 
 
 class Outcome(Struct):
@@ -57,7 +57,7 @@ class Flow:
     def is_full(self) -> bool:
         """Whether the rest of the work should wait for another write."""
         for event in self.tx.events[self._weighed :]:
-            self.effort += 1 + len(event.value or b"") // 8192
+            self.effort += 1 + len(event.value or b"") // 2048
         self._weighed = len(self.tx.events)
         return self.effort >= _SLICE_EFFORT
 

@@ -63,7 +63,7 @@ class StepPlan(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=T
     session: PlannedSession | None = None
     description: Text = ""
     milestone: Title | None = None
-    needs: list[StepId] = []
+    needs: list[str] = []
     risk: Risk | None = None
     domain: Name | None = None
     """Its owner approves the step, in place of the task's."""
@@ -111,7 +111,7 @@ def check_plan(steps: Sequence[NewStep], settings: Settings) -> None:
         check_value(bytes(step.input), settings)
     for id, needed in needs.items():
         if unknown := [other for other in needed if other not in needs]:
-            raise bad_plan(f"The step {id} needs {unknown[0]}, and no step has that id.")
+            raise bad_plan(f"The step {id} needs {unknown[0][:100]}, and no step has that id.")
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:

@@ -105,6 +105,8 @@ class Step(StepPlan, kw_only=True):
     """Its rows in the queues, while it can be taken."""
     attempts: int = 0
     degraded: bool = False
+    fell_back_from: tuple[str | None, str | None] | None = None
+    """The capability and the assignee of the plan, while it has a rule's fallback in their place."""
     reason: str | None = None
     feedback: list[str] = []
     """Why people sent it back."""

@@ -151,7 +151,8 @@ async def afresh(flow: Flow, step: Step) -> None:
     await flow.let_go(step)
     if step.plans:
         await drop_draft(flow)
-    step.result = step.reason = step.approved_by = None
+    step.capability, step.assignee = step.fell_back_from or (step.capability, step.assignee)
+    step.result = step.reason = step.approved_by = step.fell_back_from = None
     step.degraded = step.cleared = step.paused = False
     step.attempts = 0
 
@@ -202,6 +203,7 @@ async def _degrade(flow: Flow, step: Step) -> None:
         # What bound the step under its own capability binds it under the other.
         step.risk, step.checkpoint = await asking.risk_of(flow, step), step.checkpoint or rule.checkpoint
         step.domain = rule.domain or step.domain
+        step.fell_back_from = step.capability, step.assignee
         step.degraded, step.capability, step.assignee, step.attempts = True, rule.fallback, None, 0
         await start(flow, step)
         return

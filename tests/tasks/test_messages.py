@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+from support.api import Team
 from support.tasks import inbox, rule, rule_on_only
 
 
@@ -107,6 +109,18 @@ async def test_what_is_passed_on_comes_out_of_the_quota(team):
     assert (await pass_on(cost=0.5)).refusal == (422, "over_quota")
     await third.post("S/messages", reply_to(child, cost=0.25))
     assert round((await pass_on()).json["quota"]["cost"], 6) == 0.75
+    assert (await helper.post("S/messages", reply_to(parent, cost=0)))["cost"] == pytest.approx(1)
+
+
+async def test_lists_of_messages_and_of_tasks_end_after_a_page(start):
+    team = await Team.gather((await start(page_bytes=15_000)).admin)
+    asker, helper = await pair(team)
+    for _ in range(3):
+        await asker.post("S/messages", to("helper", notes="x" * 10_000))
+        await team.ana.post("S/tasks", {"goal": "x" * 10_000})
+    assert len((await helper.get("S/messages"))["messages"]) == 2
+    first = await team.ana.get("S/tasks")
+    assert (len(first["tasks"]), len((await team.ana.get("S/tasks", after=first["next"]))["tasks"])) == (2, 1)
 
 
 async def test_facts_are_confirmed_only_by_their_source(team):

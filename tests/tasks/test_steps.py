@@ -224,6 +224,8 @@ async def test_a_rule_says_what_follows_a_degraded_step(start):
     assert tried == ["work", "extra", "spare"]
     assert await states(team.ana, id) == {"a": "FAILED", "b": "COMPLETED"}
     assert (await state(team.ana, id), await inbox(team.ana)) == ("FAILED", [])
+    await team.ana.post(f"S/tasks/{id}/retry", {})
+    assert (await take(bot))["capability"] == "work"
 
 
 async def test_a_step_times_out_however_long_its_lease(start):

@@ -81,11 +81,7 @@ async def get_message(call: Call, space: str, id: str, wait: Wait = 0) -> Exchan
     watch = call.board.watch(space, MESSAGES + as_key(id))
     message = await call.until(closed, watch, wait) or await find_message(call.board, call.caller, space, id)
     reply = await call.board.get(space, MESSAGES + message.answered_by) if message.answered_by else None
-    shown = (
-        msgspec.json.decode(reply.value or b"", type=Message)
-        if reply and call.caller.in_audience(reply)
-        else None
-    )
+    shown = value_of(reply, Message) if reply and call.caller.in_audience(reply) else None
     return Exchange(**msgspec.structs.asdict(message), reply=shown)
 
 

@@ -119,12 +119,13 @@ async def list_tasks(
     call: Call, space: str, state: State | None = None, limit: Limit = 100, after: TaskId | None = None
 ) -> Tasks:
     """List tasks, the newest first, each with how many of its steps are in each state."""
-    found: list[Task] = []
+    found, room = list[Task](), call.node.settings.page_bytes
     async for task in listing.newest_first(call.board, space, after):
         if may_see(call.caller, task) and state in (None, (task := await whole(call, task)).state):
-            if len(found) == limit:
+            if len(found) == limit or room <= 0:
                 return Tasks(await views.summaries_of(call.board, found), found[-1].id)
             found.append(task)
+            room -= len(task.goal)
     return Tasks(await views.summaries_of(call.board, found), None)
 
 

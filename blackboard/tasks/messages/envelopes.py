@@ -59,7 +59,7 @@ class Content(Struct, kw_only=True, forbid_unknown_fields=True):
     error: Annotated[str, Meta(max_length=4000)] | None = None
     """In a reply: why you could not do it."""
     cost: Cost | None = None
-    """In a reply: what you spent. Unless given, what the server metered under the request's quota."""
+    """In a reply: what you spent. It is at least what the server counted under the request's quota."""
 
 
 class NewMessage(Content, kw_only=True):

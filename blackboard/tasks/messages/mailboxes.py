@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from blackboard.access.installed import summon
 from blackboard.board import Transaction, View
+from blackboard.board.view import value_of
 from blackboard.sessions.escalations import withdraw
 from blackboard.store import KeyRange, Queries
 from blackboard.tasks.messages.envelopes import OPEN, Message
@@ -71,12 +72,17 @@ async def spaces_with_mail(store: Queries, spaces: Iterable[str], recipient: Hol
 
 
 async def open_for(view: View, space: str, recipient: Holder, limit: int) -> list[Message]:
-    """What a recipient has been sent and has not dealt with, the oldest first."""
+    """What a recipient has been sent and has not dealt with, the oldest first, up to a page."""
     rows = await view.scan_rows(KeyRange.under(_mailbox(space, recipient)), limit)
     keys = [row.value.decode() for row in rows]
     await view.prefetch([(space, key) for key in keys])
-    found = [await view.load(space, key, Message) for key in keys]
-    return [message for message in found if message and message.state in OPEN]
+    found, room = [], view.settings.page_bytes
+    for key in keys:
+        event = await view.get(space, key) if room > 0 else None
+        if event and (message := value_of(event, Message)).state in OPEN:
+            found.append(message)
+            room -= len(event.value or b"")
+    return found
 
 
 async def waiting_cycle(view: View, message: Message) -> list[Holder] | None:

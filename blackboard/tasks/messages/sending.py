@@ -183,8 +183,8 @@ async def _answer(tx: Transaction, request: Message, reply: Message) -> Message:
             409, "message_closed", f"The message {request.id} is {request.state}, and takes no reply."
         )
     reply.chain, reply.quota, request.answered_by = request.chain[:-1], Quota(), reply.id
-    if reply.cost is None and request.quota.cost is not None:
-        reply.cost = await quotas.cost_of(tx, request)
+    if request.quota.cost is not None:
+        reply.cost = max(reply.cost or 0, await quotas.cost_of(tx, request))
     # A sender who waits gets it as the answer to that call, and must not find it among its work as well.
     if request.quota.wait:
         reply.state = "done"
