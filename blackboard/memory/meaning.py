@@ -15,7 +15,7 @@ from blackboard.memory.items import read_item
 from blackboard.store import StoreUnavailable
 
 if TYPE_CHECKING:
-    from blackboard.store.memory import Vector
+    from blackboard.store.memory import Indexed, Vector
 
 Payer = tuple[str, str]
 """A space and a person."""
@@ -87,7 +87,9 @@ class Meaning:
                 if len(await (await self._indexer.current()).unembedded(_BATCH, scopes)) in range(1, _BATCH):
                     while await self._embed_some(scopes):
                         pass
-                return (await self._embed(payer, [query]))[0]
+                if refusal := await self._charge(payer, [query]):
+                    return refusal
+                return (await self._embed([query]))[0]
         except EmbedderDown as error:
             return f"the embedder failed ({error})"
 
@@ -108,12 +110,16 @@ class Meaning:
     async def _withheld(self, space: str) -> bool:
         return not self._embedder.local and space != SYSTEM and await self._sensitive(space)
 
-    async def _embed(self, payer: Payer | None, texts: Sequence[str]) -> list[Vector]:
-        if payer and not self._embedder.local:
-            try:
+    async def _charge(self, payer: Payer | None, texts: Sequence[str]) -> str | None:
+        """Why these texts may not be embedded, if a budget says so."""
+        try:
+            if payer and not self._embedder.local:
                 await self._pay(payer, texts)
-            except Problem as problem:
-                raise EmbedderDown(problem.detail) from problem
+        except Problem as problem:
+            return problem.detail.rstrip(".")
+        return None
+
+    async def _embed(self, texts: Sequence[str]) -> list[Vector]:
         try:
             vectors = await self._embedder.embed(texts)
             if any(len(vector) != self._dimensions for vector in vectors):
@@ -153,21 +159,30 @@ class Meaning:
         if self._board.store.shared:
             await self._board.sync()
         await self._board.prefetch([(indexed.space, indexed.key) for indexed in waiting])
-        texts: dict[int, str] = {}
-        skipped: dict[int, Vector | None] = {}
-        payer: Payer | None = None
-        for indexed in waiting:
-            if sum(map(len, texts.values())) > _BATCH_CHARACTERS:
+        batches, skipped = await self._batches(waiting)
+        vectors: dict[int, Vector] = {}
+        # The items of someone whose budget is spent stay as they are, and hold up nobody's search.
+        for payer, texts in batches.items():
+            if not await self._charge(payer, [*texts.values()]):
+                vectors = dict(zip(texts, await self._embed([*texts.values()]), strict=True))
                 break
+        await index.set_vectors(identity, {**dict.fromkeys(skipped), **vectors})
+        return bool(skipped or vectors)
+
+    async def _batches(
+        self, waiting: Sequence[Indexed]
+    ) -> tuple[dict[Payer | None, dict[int, str]], list[int]]:
+        """The next texts of each payer, by id; and the items that are to have no vector."""
+        batches: dict[Payer | None, dict[int, str]] = {}
+        skipped = []
+        for indexed in waiting:
             event = await self._board.get(indexed.space, indexed.key)
             item = read_item(event)
             if event and item and event.revision == indexed.id and not await self._withheld(event.space):
-                payer = payer or (event.space, event.principal)
-                # A batch that is paid for is one payer's. The others' items wait for the next.
-                if self._embedder.local or payer == (event.space, event.principal):
+                payer = None if self._embedder.local else (event.space, event.principal)
+                texts = batches.setdefault(payer, {})
+                if sum(map(len, texts.values())) <= _BATCH_CHARACTERS:
                     texts[indexed.id] = item.text
             else:
-                skipped[indexed.id] = None
-        vectors = dict(zip(texts, await self._embed(payer, list(texts.values())), strict=True))
-        await index.set_vectors(identity, {**skipped, **vectors})
-        return True
+                skipped.append(indexed.id)
+        return batches, skipped

@@ -162,3 +162,11 @@ async def test_searches_do_not_pile_up_behind_an_embedder_that_hangs(endpoint, s
     for wait in (0, 0, 300):
         answer = await team.bo.post("S/memory/search", {"query": "tea", "wait": wait})
         assert answer["results"] and "busy" in answer["notice"]
+
+
+async def test_one_person_s_spent_budget_leaves_the_others_search_alone(endpoint, start):
+    team = await Team.gather((await start(rules="models: {budgets: [{per: person, tokens: 20}]}")).admin)
+    await remember(team.bo, "A car")
+    await remember(team.ana, "Far more about tea than the budget allows. " * 3)
+    assert await search(team.bo, "automobile") == (["A car"], "words and meaning")
+    assert "Far more" not in endpoint.received
