@@ -166,8 +166,9 @@ class Meaning:
             if not await self._charge(payer, [*texts.values()]):
                 vectors = dict(zip(texts, await self._embed([*texts.values()]), strict=True))
                 break
-        await index.set_vectors(identity, {**dict.fromkeys(skipped), **vectors})
-        return bool(skipped or vectors)
+        if settled := {**dict.fromkeys(skipped), **vectors}:
+            await index.set_vectors(identity, settled)
+        return bool(settled)
 
     async def _batches(
         self, waiting: Sequence[Indexed]
