@@ -12,7 +12,7 @@ from msgspec import Raw
 from support.console import Visitor, dispute
 from support.tasks import inbox
 
-from blackboard.server.console import values
+from blackboard.server.console import differences, values
 from blackboard.server.console.figures import sides_of
 from blackboard.server.console.markup import highlighted, markdown
 from blackboard.sessions.review.reviews import id_for
@@ -160,6 +160,6 @@ def test_characters_that_hide_or_reorder_text_are_spelt_out():
 
 
 def test_a_change_of_type_or_at_the_end_of_a_long_text_is_shown():
-    assert [line.kind for line in values.changes(Raw(b"1"), Raw(b'"1"'))] == ["removed", "added"]
+    assert [line.kind for line in differences.changes(Raw(b"1"), Raw(b'"1"'))] == ["removed", "added"]
     long = [str(number) for number in range(50_000)]
-    assert values.difference(long, [*long, "new"])[-1] == ("added", "new")
+    assert differences.difference(long, [*long, "new"])[-1] == ("added", "new")

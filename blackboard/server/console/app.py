@@ -13,6 +13,7 @@ from blackboard.access import logins
 from blackboard.board.cursors import cursor_at
 from blackboard.errors import Problem
 from blackboard.server.console import assets, pages
+from blackboard.server.console.templating import compile_templates
 from blackboard.server.console.visit import ROUTES, Visit
 from blackboard.server.http import problem_response
 from blackboard.server.node import Node
@@ -32,6 +33,12 @@ _HEADERS = {
 }
 _SLOWEST_FORM_BYTES_A_SECOND = 16 * 1024
 _PUBLIC_FORM_BYTES = 16 * 1024
+
+
+def prepare() -> None:
+    """Do now what the first pages would otherwise wait for."""
+    assets.version()
+    compile_templates()
 
 
 async def handle(node: Node, request: web.BaseRequest) -> web.StreamResponse:

@@ -15,31 +15,9 @@ from markupsafe import Markup
 PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 TINTS = ("plain", "good", "bad", "waiting", "active", "quiet", "c0", "c1", "c2", "c3", "c4", "c5", "c6")
 """The classes that a highlight may have."""
+_TAGS = "a blockquote br code em hr li mark ol p pre s strong table tbody td th thead tr ul"
 _CLEANER = nh3.Cleaner(
-    tags={
-        *[
-            "a",
-            "blockquote",
-            "br",
-            "code",
-            "em",
-            "hr",
-            "li",
-            "mark",
-            "ol",
-            "p",
-            "pre",
-            "s",
-            "strong",
-            "table",
-            "tbody",
-            "td",
-            "th",
-            "thead",
-            "tr",
-            "ul",
-        ]
-    },
+    tags=set(_TAGS.split()),
     attributes={"a": {"href"}, "ol": {"start"}, "*": set()},
     allowed_classes={"p": {f"h{level}" for level in range(1, 7)}, "mark": set(TINTS)},
     url_schemes={"http", "https", "mailto"},

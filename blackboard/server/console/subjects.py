@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from blackboard.server.console import values
+from blackboard.server.console import differences, values
 from blackboard.sessions.escalations import Escalation
 
 _TITLES = {
@@ -33,7 +33,7 @@ _PARTS = {
 class Subject(NamedTuple):
     title: str
     fields: Any = None
-    changes: list[values.Line] | None = None
+    changes: list[differences.Line] | None = None
 
 
 def _parts(raw: Raw) -> dict[str, Raw]:
@@ -59,12 +59,12 @@ def subject_of(escalation: Escalation) -> Subject | None:
         case "grant":
             rights = _parts(escalation.subject)
             return Subject(
-                "How its rights would change", changes=values.changes(rights["now"], rights["after"])
+                "How its rights would change", changes=differences.changes(rights["now"], rights["after"])
             )
         case "question":
             sides = _parts(escalation.subject)
             proposal = _parts(sides["proposed"])
             reason = {"Its reason": values.tree(proposal["reason"])}
-            changes = values.changes(sides["current"], proposal["value"])
+            changes = differences.changes(sides["current"], proposal["value"])
             return Subject("What replacing it would change", reason, changes)
     return Subject(title, values.tree(escalation.subject))

@@ -2,12 +2,14 @@
 
 import asyncio
 import hmac
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from aiohttp import web
 
+from blackboard.access.spaces import Space
+from blackboard.arbiter import Answer
 from blackboard.board.watches import EVERY_SPACE
 from blackboard.errors import Problem
 from blackboard.server.console import assets
@@ -84,6 +86,25 @@ class Visit:
         if text and not (text.isascii() and text.isdigit() and len(text) < 16):
             raise Problem(422, "invalid_request", f"The {name} must be a whole number.")
         return int(text) if text else None
+
+    def answer(self, options: Sequence[str]) -> Answer:
+        """An option travels as its position, since a form would change its line ends."""
+        position, number = self.whole("option"), self.number("answer")
+        if position is not None and position < len(options):
+            return options[position]
+        if number is None or options:
+            raise Problem(422, "invalid_request", "Choose an answer.")
+        return number
+
+    def acts_as(self, owner: str) -> bool:
+        """Whether this person may do what the owner of a space or session may."""
+        return self.caller.admin or self.caller.actor == owner
+
+    async def spaces(self) -> list[str]:
+        return list((await self.do("me.get")).spaces)
+
+    async def space(self, name: str) -> Space | None:
+        return next((each for each in (await self.do("spaces.list")).spaces if each.name == name), None)
 
     async def do(self, operation: str, body: object = None, /, **parameters: object) -> Any:
         given = {name: value for name, value in parameters.items() if value is not None}

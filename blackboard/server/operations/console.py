@@ -1,5 +1,7 @@
 """The console's routes, and the operations that span all of a person's spaces, as its pages do."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 from aiohttp import web
@@ -22,6 +24,7 @@ from blackboard.tasks.views import TaskSummary
 
 feature = Feature("Overview")
 
+_PREPARED_AFTER_SECONDS = 2
 _LOOK_BACK = 1000
 """A cursor that is further behind than this counts as a change."""
 
@@ -29,9 +32,27 @@ Few = Annotated[int, Meta(ge=1, le=200, description="The most to return in one p
 
 
 async def console(node: Node, request: web.BaseRequest, parts: dict[str, str]) -> web.StreamResponse:
-    from blackboard.server.console.app import handle  # Templates and Markdown load with the first page.
+    from blackboard.server.console.app import handle
 
     return await handle(node, request)
+
+
+def _load_console() -> None:
+    from blackboard.server.console.app import prepare
+
+    prepare()
+
+
+@feature.service
+async def prepare_console(node: Node) -> AsyncIterator[None]:
+    """Templates and Markdown load soon after the start, so that neither it nor the first page waits."""
+
+    async def prepare() -> None:
+        await asyncio.sleep(_PREPARED_AFTER_SECONDS)
+        await asyncio.to_thread(_load_console)
+
+    node.spawn(prepare())
+    yield
 
 
 for _method in ("GET", "HEAD", "POST"):

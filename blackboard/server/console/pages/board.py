@@ -1,28 +1,26 @@
-"""Entries and their history, memory, and traces."""
+"""Looking through a space: its entries, their history, and its memory."""
 
 from aiohttp import web
 
 from blackboard.board import Entry
 from blackboard.board.content.confirming import CONFIRMATIONS
 from blackboard.errors import Problem
-from blackboard.server.console import values
+from blackboard.server.console import differences
 from blackboard.server.console.documents import Annotated, text_of
-from blackboard.server.console.templating import anchor
 from blackboard.server.console.visit import Visit, page
 
 _VERSIONS = 30
-_EVENTS = 200
 
 
-async def chosen_space(visit: Visit) -> tuple[str | None, list[str]]:
+async def _chosen_space(visit: Visit) -> tuple[str | None, list[str]]:
     """The space asked for, or else the first, and all that there are to choose from."""
-    spaces: list[str] = (await visit.do("me.get")).spaces
+    spaces = await visit.spaces()
     return visit.field("space") or next(iter(spaces), None), spaces
 
 
 @page("GET /board")
 async def entries(visit: Visit) -> web.Response:
-    (space, spaces), prefix = await chosen_space(visit), visit.field("prefix", exact=True)
+    (space, spaces), prefix = await _chosen_space(visit), visit.field("prefix", exact=True)
     after = visit.field("after", exact=True) or None
     return await visit.show(
         "board.html",
@@ -71,7 +69,7 @@ async def entry(visit: Visit) -> web.Response:
         confirmed=await visit.maybe("entries.get", space=space, key=confirmation),
         shown=shown,
         versions=versions[::-1],
-        changes=values.changes(before.value, shown.value) if before and not shown.deleted else None,
+        changes=differences.changes(before.value, shown.value) if before and not shown.deleted else None,
         document=Annotated(shown, quotes) if text_of(shown) else None,
     )
 
@@ -86,31 +84,6 @@ async def confirm(visit: Visit) -> web.Response:
 
 @page("GET /memory")
 async def memory(visit: Visit) -> web.Response:
-    (space, spaces), query = await chosen_space(visit), visit.field("query")
+    (space, spaces), query = await _chosen_space(visit), visit.field("query")
     found = space and query and await visit.do("memory.search", {"query": query, "limit": 20}, space=space)
     return await visit.show("memory.html", space=space, spaces=spaces, query=query, found=found)
-
-
-@page("GET /traces/{id}")
-async def trace(visit: Visit, id: str) -> web.Response:
-    audit = await visit.do("audit.list", trace=id, after=visit.whole("after"), limit=_EVENTS)
-    if not audit.events:
-        raise Problem(404, "no_such_trace", "There is nothing in this trace that you may see.")
-    return await visit.show("trace.html", id=id, audit=audit)
-
-
-@page("POST /traces/{id}/preview")
-async def preview_rollback(visit: Visit, id: str) -> web.Response:
-    rollback = await visit.do("traces.rollback", {"dry_run": True}, trace_id=id)
-    return await visit.fragment("rollback.html", id=id, rollback=rollback)
-
-
-@page("POST /traces/{id}/rollback")
-async def roll_back(visit: Visit, id: str) -> web.Response:
-    now = await visit.do("traces.rollback", {"dry_run": True}, trace_id=id)
-    if anchor(now.undone) != visit.field("shown"):
-        raise Problem(409, "trace_changed", "This has changed since the preview. Preview it again.")
-    done = await visit.do("traces.rollback", {"dry_run": False}, trace_id=id)
-    return visit.go(
-        visit.url("traces", id), f"Rolled back: {len(done.undone)} undone, {len(done.kept)} kept."
-    )

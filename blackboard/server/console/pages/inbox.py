@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from aiohttp import web
 
-from blackboard.arbiter import Answer
 from blackboard.errors import Problem
 from blackboard.server.console.documents import Annotated
 from blackboard.server.console.figures import Side, Voice, sides_of
 from blackboard.server.console.subjects import subject_of
-from blackboard.server.console.templating import answer
 from blackboard.server.console.visit import Visit, page
+from blackboard.server.console.words import answer
 from blackboard.sessions.grounding.evidence import Evidence
 from blackboard.sessions.panels.opinions import OPINIONS
 from blackboard.sessions.panels.questions import QUESTIONS
@@ -68,21 +67,11 @@ async def inbox(visit: Visit, id: str | None = None) -> web.Response:
     )
 
 
-def chosen_answer(visit: Visit, options: Sequence[str]) -> Answer:
-    """An option travels as its position, since a form would change its line ends."""
-    position, number = visit.whole("option"), visit.number("answer")
-    if position is not None and position < len(options):
-        return options[position]
-    if number is None or options:
-        raise Problem(422, "invalid_request", "Choose an answer.")
-    return number
-
-
 @page("POST /inbox/{id}")
 async def rule(visit: Visit, id: str) -> web.Response:
     queue, _ = await _waiting(visit)
     shown: EscalationView = await visit.do("escalations.get", id=id)
-    given = chosen_answer(visit, shown.options)
+    given = visit.answer(shown.options)
     try:
         await visit.do("escalations.rule", {"answer": given, "reason": visit.field("reason")}, id=id)
     except Problem as problem:

@@ -13,7 +13,7 @@ async def people(visit: Visit) -> web.Response:
         "people.html",
         people=(await visit.do("users.list")).users,
         spaces=[space.name for space in spaces],
-        owned=[space.name for space in spaces if caller.admin or space.owner == caller.actor],
+        owned=[space.name for space in spaces if visit.acts_as(space.owner)],
         tokens=sorted(tokens, key=lambda token: (token.expires_at is not None, token.person != caller.actor)),
         invitations=(await visit.do("invitations.list")).invitations if caller.admin else [],
     )

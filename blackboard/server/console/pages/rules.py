@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from blackboard.errors import Problem
-from blackboard.server.console import values
+from blackboard.server.console import differences
 from blackboard.server.console.visit import Visit, page
 
 
@@ -23,7 +23,7 @@ async def rules(visit: Visit) -> web.Response:
     return await visit.show(
         "rules.html",
         space=space,
-        spaces=(await visit.do("me.get")).spaces,
+        spaces=await visit.spaces(),
         rules=await visit.do("rules.show", space=space),
         versions=history.versions if history else [],
     )
@@ -48,7 +48,7 @@ async def replay(visit: Visit) -> web.Response:
         space=space,
         version=current.version,
         overtaken=current.version != visit.whole("version"),
-        changes=values.difference(
+        changes=differences.difference(
             current.file.text.splitlines() if current.file else [], draft["text"].splitlines()
         ),
     )

@@ -1,15 +1,14 @@
-"""One session: following it, taking part, and downloading its record."""
+"""One session: following it, and downloading its record."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from aiohttp import web
 
-from blackboard.errors import Problem
 from blackboard.server.console.documents import Annotated
-from blackboard.server.console.pages.inbox import chosen_answer
-from blackboard.server.console.templating import anchor, tone
 from blackboard.server.console.visit import Visit, page
+from blackboard.server.console.words import tone
+from blackboard.sessions.panels.opinions import Opinion
 from blackboard.sessions.review.report import Finding, Report
 from blackboard.sessions.views import QuestionView, SessionView
 
@@ -37,7 +36,7 @@ class Topic(NamedTuple):
         return tone(self.status)
 
     @property
-    def backing(self) -> list[Any]:
+    def backing(self) -> list[Opinion]:
         """The opinions that are behind its answer, or all while it has none. The surest first."""
         given = [each for each in self.question.opinions if each.answer is not None]
         behind = [each for each in given if each.answer == self.question.answer] or given
@@ -82,7 +81,6 @@ async def session_page(visit: Visit, space: str, id: str) -> web.Response:
     findings = {each.question: each for each in report.findings} if report else {}
     topics = [Topic(each, findings.get(each.id)) for each in (report or session).questions]
     first = visit.whole("from") or 0
-    home = next(each for each in (await visit.do("spaces.list")).spaces if each.name == space)
     return await visit.show(
         "brainstorm.html" if session.kind == "brainstorm" else "session.html",
         watch={space: _WATCHED},
@@ -94,16 +92,17 @@ async def session_page(visit: Visit, space: str, id: str) -> web.Response:
         more=first + _QUESTIONS_A_PAGE if len(topics) > first + _QUESTIONS_A_PAGE else None,
         document=await _document(visit, session, topics, report),
         ideas=(await visit.do("ideas.list", space=space, id=id)).groups,
-        owns=visit.caller.admin or visit.caller.actor == session.owner,
+        owns=visit.acts_as(session.owner),
         takes_part=visit.caller.actor in session.participants,
-        invitable=[name for name in await _may_be_invited(visit, home) if name not in session.participants],
+        invitable=[name for name in await _may_be_invited(visit, space) if name not in session.participants],
     )
 
 
-async def _may_be_invited(visit: Visit, space: Any) -> list[str]:
+async def _may_be_invited(visit: Visit, name: str) -> list[str]:
     """Whoever may let people into the space can invite anyone whom they know."""
-    if not (visit.caller.admin or visit.caller.actor == space.owner):
-        return list(space.members)
+    space = await visit.space(name)
+    if space is None or not visit.acts_as(space.owner):
+        return list(space.members) if space else []
     return [person.name for person in (await visit.do("users.list")).users]
 
 
@@ -114,46 +113,3 @@ async def record(visit: Visit, space: str, id: str) -> web.StreamResponse:
     name = quote(f"{id}.{'html' if format == 'html' else 'md'}", safe="")
     response.headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{name}"
     return response
-
-
-@page("POST /sessions/{space}/{id}/opinions")
-async def give_opinion(visit: Visit, space: str, id: str) -> web.Response:
-    asked = await visit.do("questions.get", space=space, id=visit.field("question", exact=True))
-    body = {
-        "answer": chosen_answer(visit, asked.options),
-        "confidence": visit.number("confidence"),
-        "rationale": visit.field("rationale"),
-    }
-    if visit.field("reopen"):
-        await visit.do("questions.reopen", {"reason": body["rationale"]}, space=space, id=asked.id)
-    recorded = await visit.do("opinions.give", body, space=space, id=asked.id)
-    address = f"{visit.url('sessions', space, id)}#{anchor(asked.id)}"
-    return visit.go(address, recorded.notice or "Your opinion is in.")
-
-
-@page("POST /sessions/{space}/{id}/{act}")
-async def act_in_session(visit: Visit, space: str, id: str, act: str) -> web.Response:
-    async def do(operation: str, body: object = None, **more: object) -> None:
-        await visit.do(operation, body, space=space, id=id, **more)
-
-    notice = ""
-    match act:
-        case "propose":
-            await do("ideas.propose", {"text": visit.field("text")})
-        case "score":
-            body = {"score": visit.number("score"), "comment": visit.field("comment")}
-            await do("ideas.criticise", body, idea=visit.field("idea"))
-        case "done":
-            await do("ideas.done", {"stage": visit.field("stage")})
-        case "join":
-            await do("sessions.join", {"in_person": True})
-        case "invite":
-            person = visit.field("person")
-            await visit.maybe("members.add", space=space, person=person)
-            await do("sessions.invite", {"people": [person]})
-            notice = f"{person} may now take part. Send them this page's address."
-        case "proceed" | "close":
-            await do(f"sessions.{act}")
-        case _:
-            raise Problem(404, "no_such_page", "There is no such page.")
-    return visit.go(visit.url("sessions", space, id), notice)

@@ -24,14 +24,14 @@ async def sessions(visit: Visit) -> web.Response:
         "sessions.html",
         watch={EVERY_SPACE: [SESSIONS]},
         recent=await visit.do("sessions.recent", before=visit.whole("before")),
-        spaces=(await visit.do("me.get")).spaces,
+        spaces=await visit.spaces(),
     )
 
 
 async def _room(visit: Visit, own: str) -> tuple[Any, list[Any]]:
     """The chosen space, or one of the session's own, and the installed agents that are ready in it."""
     name = visit.field("space") or own
-    space = next((each for each in (await visit.do("spaces.list")).spaces if each.name == name), None)
+    space = await visit.space(name)
     # Someone else may have made a space of the name that the session's own would have.
     if not visit.field("space") and (space is None or space.owner != visit.caller.actor):
         space = await visit.do("spaces.create", {"name": name})

@@ -17,16 +17,14 @@ async def tasks(visit: Visit) -> web.Response:
         "tasks.html",
         watch={EVERY_SPACE: [TASKS]},
         recent=await visit.do("tasks.recent", before=visit.whole("before")),
-        spaces=(await visit.do("me.get")).spaces,
+        spaces=await visit.spaces(),
     )
 
 
 @page("POST /tasks")
 async def submit(visit: Visit) -> web.Response:
-    space, body = (
-        visit.field("space"),
-        {"goal": visit.field("goal"), "review_plan": bool(visit.field("review"))},
-    )
+    space = visit.field("space")
+    body = {"goal": visit.field("goal"), "review_plan": bool(visit.field("review"))}
     submitted = await visit.do("tasks.submit", body, space=space)
     return visit.go(visit.url("tasks", space, submitted.id))
 
