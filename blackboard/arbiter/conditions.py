@@ -12,6 +12,9 @@ from typing import Any
 
 MAX_LENGTH = 2000
 MAX_LOOP_DEPTH = 2
+_MOST_GROWTH = 400
+"""How many times its lists, sums and patterns may multiply the work of a condition's loops."""
+_PATTERN_COST = 100
 
 _EXAMPLE_VOTE = {"agent": "a", "person": "p", "answer": "yes", "confidence": 1.0, "weight": 1.0, "model": ""}
 # Every name that a condition can use, with a value of its type.
@@ -32,14 +35,19 @@ EXAMPLE_FACTS: dict[str, Any] = {
 
 _TOKEN = re.compile(
     r"""
-      (?P<text> //[^\n]* | [rR](?:"[^"]*"|'[^']*') | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' )
+      (?P<text> //[^\n]*
+        | [rR](?P<raw>"{3}|'{3}|["']).*?(?P=raw)
+        | (?P<quote>"{3}|'{3}|["'])(?:\\.|[^\\])*?(?P=quote) )
     | (?P<index> (?<=[\w\])])\[\s*\d+\s*\] )
+    | (?P<pasted_space> \xa0 )
     | (?P<size> \bsize(?=\s*\() )
     | (?P<integer> (?<![\w.])(?<![\d.][eE][+-])\d+(?![\w.]) )
     """,
-    re.VERBOSE,
+    re.VERBOSE | re.DOTALL,
 )
 _LOOP_VARIABLE = re.compile(r"\.\s*(?:all|exists|exists_one|map|filter)\s*\(\s*(\w+)\s*,")
+_MAP_THAT_BUILDS = re.compile(r"\.\s*map\s*\((?!\s*\w+\s*,\s*\w+\.\w+\s*\))")
+"""Any but one that picks a field."""
 _CEL_FAILURES = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
 
 
@@ -66,8 +74,7 @@ def check_condition(condition: str) -> None:
     """Raise ``ValueError``, naming the fix, for a condition that cannot work."""
     if len(condition) > MAX_LENGTH:
         raise ValueError(f"`when` is longer than {MAX_LENGTH} characters. Split it into several rules")
-    if _loop_depth(condition) > MAX_LOOP_DEPTH:
-        raise ValueError(f"`when` nests loops over {MAX_LOOP_DEPTH} deep, which is slow. Simplify it")
+    _check_cost(condition)
     known = {*EXAMPLE_FACTS, *_LOOP_VARIABLE.findall(condition)}
     for name in _compile(condition)[1]:
         if name == "risk":
@@ -90,8 +97,20 @@ def check_condition(condition: str) -> None:
         raise ValueError(f"`when` cannot be worked out: {failures[0]}. Write a test such as `support < 0.8`")
 
 
-def _loop_depth(condition: str) -> int:
-    code = _LOOP_VARIABLE.sub("\0", _TOKEN.sub("", condition))
+def _check_cost(condition: str) -> None:
+    """CEL cannot be interrupted, and a few `map`s that each double a value would fill any memory."""
+    code = _TOKEN.sub("", condition)
+    maps, code = len(_MAP_THAT_BUILDS.findall(code)), _LOOP_VARIABLE.sub("\0", code)
+    if (depth := _loop_depth(code)) > MAX_LOOP_DEPTH:
+        raise ValueError(f"`when` nests loops over {MAX_LOOP_DEPTH} deep, which is slow. Simplify it")
+    if maps > 1:
+        raise ValueError("`when` builds values in several `map`s, which is slow. Use `exists` or `filter`")
+    growth = 1 + code.count("+") + code.count(",") + _PATTERN_COST * code.count("matches")
+    if growth ** (depth + maps) > _MOST_GROWTH:
+        raise ValueError("`when` has many lists, sums or patterns for its loops, which is slow. Split it up")
+
+
+def _loop_depth(code: str) -> int:
     brackets: list[str] = []
     deepest = 0
     for character in code:
@@ -115,13 +134,14 @@ def _compile(condition: str) -> tuple[Any, tuple[str, ...]]:
     # Imported here: it costs 30 MB and a tenth of a second, and most rule files have no condition.
     import cel
 
+    condition = _TOKEN.sub(lambda token: " " if token["pasted_space"] else token[0], condition)
     try:
         cel.compile(condition)
     except ValueError as error:
         place = re.search(r"<input>:\d+:(\d+)", str(error))
         near = f" near character {place[1]}" if place else ""
         raise ValueError(
-            f"`when` is not valid CEL{near}. Use ==, !=, <, &&, || and !, and put text in quotes"
+            f"`when` is not valid CEL{near}. Use ==, !=, <, &&, || and !, and put text in straight quotes"
         ) from error
     program = cel.compile(_TOKEN.sub(_as_double, condition))
     return program, tuple(name for name in program.variables() if not name.startswith("@"))

@@ -24,11 +24,12 @@ _JSON_START = re.compile(r'\{\s*["}]|\[\s*["{\]]')
 
 
 def without_thinking(text: str) -> str:
-    while opening := _THOUGHT_START.match(text):
+    position = 0
+    while opening := _THOUGHT_START.match(text, position):
         if not (closing := _THOUGHT_CLOSE.search(text, opening.end())):
             raise InvalidReply("the reply stops inside its thinking and has no answer")
-        text = text[closing.end() :]
-    return _THOUGHT_END.split(text)[-1].strip()
+        position = closing.end()
+    return _THOUGHT_END.split(text[position:])[-1].strip()
 
 
 def read_value(text: str, shape: type[T]) -> T:
