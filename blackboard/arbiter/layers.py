@@ -16,8 +16,10 @@ MAX_CHARACTERS = 256 * 1024
 MAX_VALUES = 50_000
 MAX_DEPTH = 32
 
-_PASTED_SPACES = re.compile(r"^[ \xa0]*(?:-[ \xa0]+)?(?:[\w.-]+:[ \xa0]+)?", re.MULTILINE)
-"""A line's indentation, dash and key. Copied from a web page, their spaces are often no-break ones."""
+_PASTED_SPACES = re.compile(
+    r"^[ \xa0]*(?:-[ \xa0]+)*|[,:\[{][ \xa0]+|(?<![ \xa0])[ \xa0]+(?=[\]}#]|$)", re.MULTILINE
+)
+"""Indentation, and the spaces beside YAML's own marks. Copied from a web page, many are no-break ones."""
 
 
 class Layer(Struct, frozen=True):

@@ -102,8 +102,9 @@ def _read_truth(path: Path, spellings: dict[str, str]) -> dict[str, str]:
 def _confidence(path: Path, line: int, cell: str) -> float | None:
     if not cell:
         return None
+    typed = _folded(cell)
     with suppress(ArithmeticError):
-        value = Decimal(cell.removesuffix("%").replace(",", ".")) / (100 if cell.endswith("%") else 1)
+        value = Decimal(typed.removesuffix("%").replace(",", ".")) / (100 if typed.endswith("%") else 1)
         if 0 <= value <= 1:
             return float(value)
     raise _bad(path, line, f"the confidence {cell[:40]!r} is not from 0 to 1. Write 0.85 or 85%, or nothing.")
@@ -126,7 +127,11 @@ def _rows(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, Row]]:
             if any(values[len(header) :]):
                 fix = f"Put quotes around any value that holds {separator!r}."
                 raise _bad(path, line, f"there are more values than columns. {fix}")
-            if any(values) and [value.lower() for value in values] != header:
+            if (
+                any(values)
+                and not values[0].startswith("```")
+                and [value.lower() for value in values] != header
+            ):
                 yield line, dict.fromkeys(header, "") | dict(zip(header, values, strict=False))
     except csv.Error as error:
         raise _bad(path, line + 1, f"this is not CSV ({error}). Look for a stray quote.") from error

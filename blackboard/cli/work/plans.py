@@ -33,7 +33,7 @@ def read_plan(path: Path) -> Json:
     except UnicodeDecodeError as error:
         raise Problem(422, "bad_plan", f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (msgspec.DecodeError, RecursionError) as error:
-        raise Problem(422, "bad_plan", f"{path} is not valid JSON: {error}.") from error
+        raise Problem(422, "bad_plan", f"{path} is not valid JSON: {_with_line(text, error)}.") from error
     except Problem as problem:
         detail = problem.detail.replace("rule file", "plan").replace(
             "weights: {data: 0.5}", "goal: Compare prices"
@@ -47,8 +47,19 @@ def read_plan(path: Path) -> Json:
     return plan
 
 
+def _with_line(text: str, error: Exception) -> str:
+    """msgspec counts bytes, and an editor lines."""
+    complaint, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
+    if not offset:
+        return complaint
+    line = text.encode()[: int(offset.removesuffix(")"))].count(b"\n") + 1
+    return f"{complaint} on line {line}"
+
+
 def _as_meant(step: Json) -> None:
-    """People number their steps, and write one need without brackets."""
+    """People number their steps, leave fields empty, and write one need without brackets."""
+    for empty in [name for name, value in step.items() if value is None]:
+        del step[empty]
     if type(step.get("id")) is int:
         step["id"] = str(step["id"])
     needs = step.get("needs")
