@@ -5,7 +5,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
+from support.api import Team
 
 DISKS = {"healthy": 0, "full": 1, "fsync fails": 2}
 
@@ -51,3 +53,14 @@ def shim():
 @pytest.fixture
 def faults(shim):
     return Faults(shim)
+
+
+@pytest.fixture
+async def capped(spawn):
+    """A team whose server has a cap on memory and processor time."""
+    server = await spawn()
+    if sys.platform == "linux":
+        process = psutil.Process(server.process.pid)
+        process.rlimit(psutil.RLIMIT_DATA, (640 * 2**20, 640 * 2**20))
+        process.rlimit(psutil.RLIMIT_CPU, (60, 60))
+    return await Team.gather(server.admin)

@@ -86,6 +86,7 @@ async def test_silence_and_trickles_are_ended(server, team, connect):
     assert await status_of(paused) == 200
     await trickle(40, slow_headers)
     assert (await status_of(body), await status_of(stopped)) == (408, 408)
+    await body.readuntil(b'"body_too_slow"')
     skip_timers(41)
     assert (await until_closed(silent), await until_closed(headers)) == (0, 0)
     await server.admin.put("S/entries/late", 1)
@@ -150,6 +151,20 @@ async def test_a_flood_of_writes_is_refused_to_the_flooder_alone(start, size, li
     assert {reply.status for reply in replies} == {200, 429}
     written = {entry["key"] for entry in (await team.bo.get("S/entries", prefix="f/"))["entries"]}
     assert written == {f"f/{n}" for n, reply in enumerate(replies) if reply.status == 200}
+
+
+async def test_many_callers_together_are_all_told_to_wait(start, connect):
+    server = await start(max_connections=32)
+    team = await Team.gather(server.admin)
+    agents = [await team.ana.add_agent(f"agent{n}") for n in range(30)]
+    for count, agent in enumerate(agents, 1):
+        _, last = await connect(server, head(agent, "GET", "events?wait=300"))
+        await server.parked(count)
+    refused = await team.bo.call("GET", "S/entries/brief")
+    assert (refused.refusal, refused.headers["Retry-After"]) == ((503, "overloaded"), "1")
+    last.transport.abort()
+    await eventually(lambda: len(server.node.board.watches) < 30)
+    await team.bo.get("S/entries/brief")
 
 
 async def test_the_python_client_waits_out_its_own_flood(start):

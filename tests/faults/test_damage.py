@@ -1,10 +1,12 @@
-"""A damaged SQLite board is refused. It never opens as an empty or a shorter one."""
+"""A damaged board is refused. It never opens as an empty or a shorter one."""
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from support.api import Team
+from support.databases import OwnPostgres, connected, needs
 from support.servers import Server, command
 
 from blackboard.errors import Problem
@@ -75,3 +77,20 @@ async def test_the_refusal_says_how_to_go_on_with_what_is_left(http, folders):
         assert len((await server.admin.get("S/entries", limit=1000))["entries"]) == 101
     finally:
         await server.stop()
+
+
+@needs("initdb")
+async def test_durable_a_log_that_is_cut_short_in_postgres_is_refused(http, tmp_path):
+    async with OwnPostgres() as postgres:
+        server = await Server(http, tmp_path, postgres.url).start()
+        ana = (await Team.gather(server.admin)).ana
+        await ana.post("S/txn", {"writes": [{"key": f"old/{n}", "value": "x" * 200} for n in range(500)]})
+        await server.stop()
+        async with connected(postgres.url) as connection:
+            query = "SELECT current_setting('data_directory'), pg_relation_filepath('events')"
+            file = Path(*await connection.fetchrow(query))
+        await postgres.stop("fast")
+        cut(0.5)(file)
+        await postgres.start()
+        with pytest.raises(Problem, match="could not read block"):
+            await Server(http, tmp_path, postgres.url).start()

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from faults.length import LONG
 from support.api import Team
 from support.databases import OwnPostgres, needs
 from support.servers import ServerProcess, eventually
@@ -96,7 +95,6 @@ async def test_a_restore_and_a_start_with_no_room(http, tmp_path, faults):
 
 
 @needs("initdb")
-@pytest.mark.skipif(not LONG, reason="runs in scripts/faults")
 async def test_postgres_on_a_failing_disk(http, tmp_path, faults, monkeypatch):
     with monkeypatch.context() as patch:
         for name, value in faults.variables(Path(tempfile.gettempdir(), "blackboard-postgres-")).items():

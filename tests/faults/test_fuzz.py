@@ -1,12 +1,14 @@
 """Whatever our parsers are given, they give a right result or a clear refusal.
 
-The examples are the same on every run. ``scripts/faults fuzz`` tries many more, and new ones each time.
+The examples are the same on every run. ``scripts/faults tests`` tries many more, and ``guided.py`` searches.
 """
 
+import asyncio
 import json
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import PurePath
+from types import SimpleNamespace
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -19,6 +21,7 @@ from blackboard.arbiter import Layer, load_rules
 from blackboard.arbiter.checking import check
 from blackboard.arbiter.recordings import read_recording
 from blackboard.board.content.context_policy import shared_part, shared_text
+from blackboard.board.cursors import revision_of
 from blackboard.board.history.verifying import parse_head
 from blackboard.board.limits import nesting
 from blackboard.board.tuplespace.templates import Examined, Template, fields_of, terms
@@ -187,8 +190,23 @@ def test_a_malformed_path_or_query_gives_storable_text_or_a_refusal(text):
             assert all(b"\0" not in value.encode() for value in parse().values())
 
 
+CURSORS = made_of("-", "0", "1", "9" * 18, "abcdef012345", "٣", " ", "\n", most=6)
+
+
 @fuzz
-@given(made_of("-", "0", "1", "9" * 18, "abcdef012345", "٣", " ", "\n", most=6))
+@given(CURSORS)
+def test_a_cursor_is_the_servers_own_or_is_refused(text):
+    async def hash_at(revision):
+        return bytes.fromhex("abcdef012345")
+
+    board = SimpleNamespace(head=SimpleNamespace(revision=99), hash_at=hash_at)
+    with suppress(Problem):
+        revision = asyncio.run(revision_of(board, text))
+        assert 0 <= revision <= 99 and text in ("", "0", f"{revision}-abcdef012345")
+
+
+@fuzz
+@given(CURSORS)
 def test_a_head_is_read_as_written_or_refused(text):
     with suppress(Problem):
         head = parse_head(text)
@@ -235,6 +253,21 @@ def test_a_comparison_holds_as_in_python_and_its_index_range_covers_the_match(va
     assert template.matches(Examined(stored)) == matches
     (term,) = terms(fields_of(stored))
     assert not matches or any(start <= term < end for start, end in template.comparisons[0].ranges)
+
+
+@fuzz
+@given(
+    made_of("1", "-0", ".0", "e", "9" * 20, "9" * 5000, '"\\ud800"', *"[],").map(
+        '{{"f": {{"ne": {}}}}}'.format
+    )
+)
+def test_any_text_as_a_template(text):
+    """Numbers that no float holds are among these."""
+    stored = text.encode()
+    with suppress(Problem, msgspec.DecodeError):
+        assert Template(fields_of(stored), {}).matches(Examined(stored))
+        where = {field: fields_of(bounds) for field, bounds in fields_of(stored).items()}
+        assert Template({}, where).matches(Examined(stored)) in (True, False)
 
 
 def check_rule_file(text):

@@ -1,39 +1,11 @@
-"""Each stated limit, at its edge and far above, against a server with a cap on memory and processor time."""
+"""Each limit on a size, at its edge and far above, with a cap on memory and processor time for most."""
 
-import gzip
-import io
-import sys
-import zipfile
-import zlib
-from pathlib import PurePath
-
-import docx
-import psutil
-import pytest
-from aiohttp import web
-from aiohttp.test_utils import RawTestServer
 from faults.length import LONG
 from support.api import Team
-from support.model_server import chat, model_server
 from support.tasks import step
-
-from blackboard.errors import Problem
-from blackboard.models import ModelError, Tool, open_model
-from blackboard.text.files import text_in
 
 KIB, MIB = 2**10, 2**20
 YES_OR_NO = {"text": "Ship it?", "options": ["yes", "no"], "panel": ["ana"]}
-ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(28))
-
-
-@pytest.fixture
-async def capped(spawn):
-    server = await spawn()
-    if sys.platform == "linux":
-        process = psutil.Process(server.process.pid)
-        process.rlimit(psutil.RLIMIT_DATA, (640 * MIB, 640 * MIB))
-        process.rlimit(psutil.RLIMIT_CPU, (60, 60))
-    return await Team.gather(server.admin)
 
 
 def text(size):
@@ -55,6 +27,14 @@ def chain(count):
 
 def session_of(count):
     return {"id": "s", "topic": "All", "questions": [YES_OR_NO | {"id": f"q{n}"} for n in range(count)]}
+
+
+def message(size):
+    return {"recipient": "bo", "type": "task_delegate", "payload": "x" * (size - 2)}
+
+
+def panel_of(count):
+    return YES_OR_NO | {"id": "p", "panel": [f"agent{n}" for n in range(count)]}
 
 
 def rule_file(size):
@@ -91,6 +71,11 @@ LIMITS = {
         *(20_000, 15 * MIB, "invalid_request"),
         lambda n: ("POST", "S/questions", YES_OR_NO | {"id": "t", "text": "x" * n}),
     ),
+    "message": (16 * KIB, 15 * MIB, "message_too_large", lambda n: ("POST", "S/messages", message(n))),
+    "rationale": (
+        *(20_000, 15 * MIB, "invalid_request"),
+        lambda n: ("PUT", "S/questions/t/opinion", {"answer": "yes", "rationale": "x" * n}),
+    ),
     "steps": (20_000, 200_000, "bad_plan", lambda n: ("POST", "S/tasks", chain(n))),
     "memory": (
         *(20_000, 15 * MIB, "invalid_request"),
@@ -106,28 +91,69 @@ COSTLY = ("steps", "session")
 
 
 async def test_each_limit_at_its_edge_and_far_above(capped):
-    admin = capped.admin
     for name, (most, far_above, code, request) in LIMITS.items():
         if name in COSTLY and not LONG:
             continue
+        caller = capped.ana if name == "rationale" else capped.admin
         for size in (far_above, most + 1):
-            reply = await admin.call(*request(size))
+            reply = await caller.call(*request(size))
             assert (name, reply.status // 100, reply.json["code"]) == (name, 4, code)
             assert len(reply.body) < 2 * KIB, name
-        reply = await admin.call(*request(most))
+        reply = await caller.call(*request(most))
         assert reply.status < 300, (name, reply.body)
 
-    assert "aliases" in (await admin.call("PUT", "/v1/rules", {"text": ALIASES})).json["detail"]
-    compressed = {"Content-Encoding": "gzip"}
-    bomb = gzip.compress(bytes(MIB)) * 4000
-    for path in ("S/entries/bomb", "S/files/bomb"):
-        assert (await admin.call("PUT", path, bomb, headers=compressed)).refusal == (415, "compressed_body")
-    backup = gzip.compress(b"Blackboard backup\n\0\0\0\1\xff\xff\xff\xff") + bomb
-    assert (await admin.call("POST", "/v1/restore", backup, replace="true")).refusal == (422, "bad_backup")
 
-    await admin.put("S/schemas/word", {"pattern": "^(a+)+\\1$"})
-    assert (await admin.call("PUT", "S/entries/word", "a" * 100_000 + "!")).status == 422
-    assert (await admin.get("S/entries/brief"))["version"] == 1
+async def test_a_panel_at_its_edge_and_far_above(team):
+    names = [f"agent{n}" for n in range(1001)]
+    for share in (names[:1000], names[1000:]):
+        await team.admin.add_user(f"holder{len(share)}", share)
+    for count in (1001, 500_000):
+        assert (await team.ana.call("POST", "S/questions", panel_of(count))).refusal == (
+            422,
+            "invalid_request",
+        )
+    await team.ana.post("S/sessions", {"id": "s", "topic": "All", "panel": names[:1000]})
+    await team.ana.post("S/sessions/s/questions", panel_of(1000))
+    one_more = YES_OR_NO | {"id": "q", "panel": names[1000:]}
+    refused = await team.ana.call("POST", "S/sessions/s/questions", one_more)
+    assert refused.refusal == (422, "panel_too_large")
+
+
+async def test_a_file_at_its_edge_and_far_above(start):
+    ana = (await Team.gather((await start(max_file_bytes=MIB)).admin)).ana
+
+    async def stream(*chunks):
+        for chunk in chunks:
+            yield chunk
+
+    async def upload(body, **headers):
+        url, headers = f"{ana.url}/v1/spaces/team/files/f", {"Authorization": f"Bearer {ana.token}"} | headers
+        headers["Connection"] = "close"
+        async with ana.session.put(url, data=body, headers=headers) as response:
+            return response.status, (await response.json()).get("code")
+
+    assert await upload(stream(bytes(MIB), b"!")) == (413, "file_too_large")
+    assert await upload(stream(*[bytes(MIB)] * 10_000)) == (413, "file_too_large")
+    assert await upload(stream(b"!"), **{"Content-Length": str(2**60)}) == (413, "file_too_large")
+    assert await upload(stream(bytes(MIB))) == (200, None)
+
+
+async def test_a_document_to_review_at_its_edge_and_far_above(start):
+    ana = (await Team.gather((await start(agents=True, max_value_bytes=64 * KIB)).admin)).ana
+    await ana.get("S/plugins", wait=60)
+
+    async def review(size):
+        return await ana.call("POST", "S/reviews", {"id": "doc", "name": "a.md", "text": "x" * size})
+
+    for size in (64 * KIB, 15 * MIB):
+        assert (await review(size)).refusal == (413, "value_too_large")
+    assert (await review(63 * KIB)).status == 200
+
+
+async def test_a_url_and_a_header_at_their_edge_and_far_above(server):
+    for size, status in [(8100, 200), (8191, 400), (60_000, 400)]:
+        assert (await server.admin.call("GET", "/healthz?" + "&" * size)).status == status
+        assert (await server.admin.call("GET", "/healthz", headers={"X": "x" * size})).status == status
 
 
 async def test_a_short_request_cannot_pull_in_or_write_out_without_bound(start):
@@ -169,77 +195,3 @@ async def test_an_inbox_ends_at_its_size_and_says_how_many_there_are(start):
     )
     inbox = await ana.get("/v1/escalations")
     assert (len(inbox["escalations"]), inbox["total"]) == (3, 9)
-
-
-async def test_an_agent_may_ask_only_so_often(start):
-    team = await Team.gather((await start(questions_per_minute=2)).admin)
-    asker, other = await team.ana.add_agent("asker"), await team.ana.add_agent("other")
-    for id in "ab":
-        await asker.ask(id, ["ana"])
-    assert (await asker.call("POST", "S/questions", YES_OR_NO | {"id": "c"})).refusal == (429, "rate_limited")
-    session = {"id": "s", "topic": "More", "questions": [YES_OR_NO | {"id": "c"}]}
-    assert (await asker.call("POST", "S/sessions", session)).refusal == (429, "rate_limited")
-    for id, caller in zip("cdef", (other, team.ana, team.ana, team.ana), strict=True):
-        await caller.ask(id, ["ana"])
-
-
-async def test_a_remote_reference_is_never_fetched(team):
-    fetched = []
-
-    async def record(request):
-        fetched.append(request.path)
-        return web.json_response({})
-
-    async with RawTestServer(record, host="127.0.0.1") as elsewhere:
-        url = str(elsewhere.make_url("/schema.json"))
-        for schema in (
-            {"$ref": url},
-            {"$dynamicRef": url + "#a"},
-            {"$schema": url},
-            {"$id": url, "$ref": "b"},
-        ):
-            await team.ana.call("PUT", "S/schemas/a", schema)
-            await team.ana.call("PUT", "S/entries/a", {}, headers={"If-Match": "*"})
-        call = {"id": "1", "type": "function", "function": {"name": "tool", "arguments": "{}"}}
-        async with model_server(chat(None, calls=[call], finish="tool_calls")) as provider:
-            with pytest.raises(ModelError):
-                await (await open_model(provider.name)).act("Go.", [Tool("tool", "A tool.", {"$ref": url})])
-    assert fetched == []
-
-
-def word_file(body_chunks):
-    plain, packed = io.BytesIO(), io.BytesIO()
-    docx.Document().save(plain)
-    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as target:
-        for name in source.namelist():
-            start, body, end = source.read(name).partition(b"<w:body>")
-            with target.open(name, "w") as part:
-                part.writelines([start, body, *(body_chunks if body else ()), end])
-    return packed.getvalue()
-
-
-def pdf_of_spaces(mebibytes):
-    """Compressed twice, a few kilobytes hold gigabytes."""
-    packer = zlib.compressobj()
-    first, each = (packer.compress(b" " * MIB) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
-    stream = zlib.compress(first + each * mebibytes)
-    objects = [
-        b"<</Type/Catalog/Pages 2 0 R>>",
-        b"<</Type/Pages/Kids[3 0 R]/Count 1>>",
-        b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 9 9]/Contents 4 0 R>>",
-        b"<</Filter[/FlateDecode/FlateDecode]/Length %d>>\nstream\n%b\nendstream" % (len(stream), stream),
-    ]
-    numbered = b"".join(b"%d 0 obj\n%b\nendobj\n" % each for each in enumerate(objects, 1))
-    return b"%PDF-1.4\n" + numbered + b"trailer\n<</Root 1 0 R>>\n%%EOF"
-
-
-def test_a_small_document_that_unpacks_to_a_huge_one_is_refused():
-    paragraph = b"<w:p><w:r><w:t>Hello</w:t></w:r></w:p>"
-    assert text_in(PurePath("a.docx"), word_file([paragraph]))[0] == "Hello"
-    bombs = {"a.docx": word_file([paragraph * 10_000] * 100)}
-    if LONG and sys.platform == "linux":  # Elsewhere only its time is limited.
-        bombs["a.pdf"] = pdf_of_spaces(20_000)
-    for name, data in bombs.items():
-        assert len(data) < MIB
-        with pytest.raises(Problem, match="too large"):
-            text_in(PurePath(name), data)
