@@ -53,7 +53,8 @@ def made_from_tables():
 def in_source(subjects):
     """A type is given as ``type=``, or is a dotted name in the past tense or about a known subject."""
     types, prefixes, actions = made_from_tables(), set(), set(load_catalogue().operations)
-    for path in (ROOT / "blackboard").rglob("*.py"):
+    # The table of commands names modules, which look like types.
+    for path in set((ROOT / "blackboard").rglob("*.py")) - {ROOT / "blackboard/cli/__init__.py"}:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             match node:
                 case ast.Call(func=ast.Attribute(attr="put" | "delete" | "note"), keywords=keywords):
