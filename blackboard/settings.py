@@ -28,6 +28,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_request_bytes: Annotated[int, _about("Largest JSON request body.")] = 16 * MIB
     page_bytes: Annotated[int, _about("A page of entries or events ends after this much.")] = 4 * MIB
     cache_bytes: Annotated[int, _about("Memory for recently used entries.")] = 48 * MIB
+    unindexed_events: Annotated[int, _about("Events between rounds of indexing new keys (SQLite).")] = 16_384
     max_queued_writes: Annotated[int, _about("Writes waiting for the disk before 503.")] = 10_000
     max_connections: Annotated[int, _about("Most connections, if the system allows as many files.")] = 20_000
     max_buffered_bytes: Annotated[int, _about("Memory for large requests and unread answers.")] = 128 * MIB

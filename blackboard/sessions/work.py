@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from blackboard.arbiter import Seat
-from blackboard.board import Board, Caller, Event, View
+from blackboard.board import Caller, Event, View
 
 WORK_ITEMS = 100
 """The most of one kind that an agent is shown at a time."""
@@ -13,13 +13,9 @@ def work_row(kind: str, seat: Seat, space: str, id: str) -> str:
     return f"{kind}/{seat.agent}/{seat.person}/{space}/{id}"
 
 
-async def work_of(view: Board, caller: Caller, kind: str, prefix: str) -> AsyncIterator[Event]:
+async def work_of(view: View, caller: Caller, kind: str, prefix: str) -> AsyncIterator[Event]:
     """The entries under ``prefix`` that the caller's rows of one kind point to, up to a page of them."""
     addresses = [(space, prefix + id) async for space, id in _awaited(view, caller, kind)]
-    if addresses:
-        # Rows can be read a moment before their commit's entries. An agent called to a new round would
-        # then be shown the old one, and answer that.
-        await view.sync()
     await view.prefetch(addresses)
     room = view.settings.page_bytes
     for address in addresses:

@@ -98,13 +98,14 @@ async def stray_entries(snapshot: Queries, limit: int) -> list[Address]:
         JOIN events e ON e.revision = latest.revision
         LEFT JOIN entries n ON n.space = e.space AND n.key = e.key
         WHERE coalesce(n.revision, 0) <> CASE WHEN e.value IS NULL THEN 0 ELSE e.revision END
+            AND NOT (n.revision IS NULL AND e.version = 1 AND e.revision > ?)
         UNION
         SELECT n.space, n.key FROM entries n
         LEFT JOIN events e ON e.revision = n.revision AND e.space = n.space AND e.key = n.key
         WHERE e.revision IS NULL
         LIMIT ?
         """,
-        (limit,),
+        (await snapshot.indexed_through(), limit),
     )
     return [(space, key) for space, key in found]
 

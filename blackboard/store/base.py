@@ -12,6 +12,7 @@ FORMAT_VERSION = 1
 """Stamped on every board. A change to the stored form raises it and comes with a migration."""
 
 EVENT_COLUMNS = ", ".join(f"e.{name}" for name in Event.__struct_fields__)
+ROW_COLUMNS = ", ".join(Row.__struct_fields__)
 GENESIS = Head(0, bytes(32))
 
 Parameters = Sequence[Any]
@@ -132,19 +133,23 @@ class Queries(ABC):
         query = "SELECT revision FROM events WHERE space = ? AND key >= ? AND key < ? AND version > 0"
         return query, (space, *keys)
 
+    async def indexed_through(self) -> int:
+        """Beyond this revision, the table of entries may lack keys that have only their first version."""
+        return (await self.head()).revision
+
     async def log(self, after: int, limit: int, max_bytes: int) -> Page:
         """Every record of every space, in order."""
         return await self.page("events e WHERE revision > ? ORDER BY revision", (after,), limit, max_bytes)
 
     async def rows(self, keys: Collection[str]) -> list[Row]:
         found = await self.fetch_each(
-            "SELECT key, value, expires, due FROM side_rows WHERE key = ?", [(key,) for key in keys]
+            f"SELECT {ROW_COLUMNS} FROM side_rows WHERE key = ?", [(key,) for key in keys]
         )
         return [Row(*record) for record in found]
 
     async def scan_rows(self, keys: KeyRange, limit: int) -> list[Row]:
         found = await self.fetch(
-            "SELECT key, value, expires, due FROM side_rows WHERE key >= ? AND key < ? ORDER BY key LIMIT ?",
+            f"SELECT {ROW_COLUMNS} FROM side_rows WHERE key >= ? AND key < ? ORDER BY key LIMIT ?",
             (*keys, limit),
         )
         return [Row(*record) for record in found]
@@ -217,7 +222,7 @@ class Store(Queries):
             return None
         # The first LIMIT keeps a planner from answering this by walking the log instead.
         found = await self.scan(
-            f"SELECT revision FROM ({under} LIMIT ?) u WHERE revision > ? AND revision <= ? "
+            f"SELECT DISTINCT revision FROM ({under} LIMIT ?) u WHERE revision > ? AND revision <= ? "
             "ORDER BY revision LIMIT ?",
             (*parameters, 2**62, after, through, limit + 1),
         )

@@ -33,7 +33,7 @@ async def open_store(
                 f"The board in {folder} has moved to PostgreSQL. Start `blackboard serve` with --database, "
                 f"or delete {folder / _MOVED_FILE} to go back to the board as it was before the move.",
             )
-        return SqliteStore(folder)
+        return SqliteStore(folder, settings.unindexed_events)
     if find_spec("asyncpg") is None:
         raise Problem(
             500, "missing_extra", "PostgreSQL needs an extra. In the checkout, run: pip install '.[postgres]'"

@@ -68,13 +68,14 @@ WITH appended AS (
         FROM unnest($21::text[], $22::text[]) AS gone (space, key)
     ))
 ), rows_set AS (
-    INSERT INTO side_rows (key, value, expires, due)
-    SELECT * FROM unnest($23::text[], $24::bytea[], $25::float8[], $26::float8[])
-    ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires = excluded.expires, due = excluded.due
+    INSERT INTO side_rows (key, value, expires, due, revision)
+    SELECT * FROM unnest($23::text[], $24::bytea[], $25::float8[], $26::float8[], $27::int8[])
+    ON CONFLICT (key) DO UPDATE
+    SET value = excluded.value, expires = excluded.expires, due = excluded.due, revision = excluded.revision
 ), rows_dropped AS (
-    DELETE FROM side_rows WHERE key = ANY($27::text[])
+    DELETE FROM side_rows WHERE key = ANY($28::text[])
 )
-SELECT pg_notify($28, $29) WHERE cardinality($1) > 0
+SELECT pg_notify($29, $30) WHERE cardinality($1) > 0
 """
 
 
@@ -106,7 +107,7 @@ class Turn(Link, Lock):
             *columns([astuple(event) for event in events], len(Event.__struct_fields__)),
             *columns([(e.space, e.key, e.revision) for e in last.values() if e.value is not None], 3),
             *columns([address for address, event in last.items() if event.value is None], 2),
-            *columns([astuple(row) for row in rows.values() if row is not None], 4),
+            *columns([astuple(row) for row in rows.values() if row is not None], 5),
             [key for key, row in rows.items() if row is None],
             *self._notice,
         )

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from blackboard.errors import Problem
-from blackboard.store.base import EVENT_COLUMNS, Parameters, Queries, Record, StoreUnavailable
+from blackboard.store.base import EVENT_COLUMNS, ROW_COLUMNS, Parameters, Queries, Record, StoreUnavailable
 from blackboard.store.connections import Connection, patiently
 from blackboard.store.records import Address, Event, KeyRange, Page, Row
 
@@ -99,7 +99,7 @@ class Connected(Queries):
 
     async def rows(self, keys: Collection[str]) -> list[Row]:
         found = await self.fetch(
-            "SELECT key, value, expires, due FROM side_rows WHERE key = ANY(?)",
+            f"SELECT {ROW_COLUMNS} FROM side_rows WHERE key = ANY(?)",
             ([key for key in keys if "\0" not in key],),
         )
         return [Row(*record) for record in found]

@@ -25,7 +25,10 @@ CREATE TABLE entries (
     space text COLLATE "C", key text COLLATE "C", revision bigint NOT NULL, PRIMARY KEY (space, key)
 ) WITH (fillfactor = 80);
 
-CREATE TABLE side_rows (key text COLLATE "C" PRIMARY KEY, expires float8, due float8, value bytea NOT NULL);
+CREATE TABLE side_rows (
+    key text COLLATE "C" PRIMARY KEY, expires float8, due float8, revision bigint NOT NULL,
+    value bytea NOT NULL
+);
 CREATE INDEX side_rows_by_expiry ON side_rows (expires) WHERE expires IS NOT NULL;
 CREATE INDEX side_rows_by_due ON side_rows (due) WHERE due IS NOT NULL;
 

@@ -8,7 +8,7 @@ Address = tuple[str, str]
 """A space and a key in it."""
 
 
-class Event(Struct, gc=False):
+class Event(Struct, gc=False, eq=False):
     """One record of the log. An entry is the latest event of its key."""
 
     revision: int
@@ -42,6 +42,8 @@ class Row(Struct, gc=False):
     """When it is forgotten."""
     due: float | None = None
     """When it rings as an alarm."""
+    revision: int = 0
+    """How far the log reached with the commit that set it."""
 
 
 class Head(NamedTuple):

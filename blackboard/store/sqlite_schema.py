@@ -7,8 +7,8 @@ from blackboard.store.base import FORMAT_VERSION, check_format
 
 # The value comes last in an event, so that reading the other columns never walks a large value's pages.
 # Each change is found by its key in just one table: `entries` while it is current, and `past` once it is
-# replaced or if it is a deletion. A commit writes out every page that it touched, and this way a new key
-# touches one page at random, where an index of all versions beside `entries` would make it two.
+# replaced or if it is a deletion. Beyond the revision in `indexed`, a key that has only its first version may
+# be in neither yet: see sqlite_keys.py.
 SCHEMA = f"""
 CREATE TABLE events (
     revision INTEGER PRIMARY KEY, space TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL,
@@ -26,19 +26,21 @@ CREATE TABLE past (
     space TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL, revision INTEGER NOT NULL,
     PRIMARY KEY (space, key, version)
 ) WITHOUT ROWID;
-CREATE TRIGGER entry_created AFTER INSERT ON events WHEN new.version = 1 BEGIN
-    INSERT INTO entries VALUES (new.space, new.key, new.revision);
-END;
-CREATE TRIGGER entry_changed AFTER INSERT ON events WHEN new.version > 1 BEGIN
+CREATE TABLE indexed (revision INTEGER NOT NULL);
+INSERT INTO indexed VALUES (0);
+CREATE VIEW changes (space, key, version, revision, deleted) AS SELECT '', '', 0, 0, false WHERE false;
+CREATE TRIGGER entry_changed INSTEAD OF INSERT ON changes BEGIN
     INSERT INTO past
         SELECT space, key, new.version - 1, revision FROM entries WHERE space = new.space AND key = new.key;
-    INSERT INTO past SELECT new.space, new.key, new.version, new.revision WHERE new.value IS NULL;
-    DELETE FROM entries WHERE new.value IS NULL AND space = new.space AND key = new.key;
-    INSERT INTO entries SELECT new.space, new.key, new.revision WHERE new.value IS NOT NULL
+    INSERT INTO past SELECT new.space, new.key, new.version, new.revision WHERE new.deleted;
+    DELETE FROM entries WHERE new.deleted AND space = new.space AND key = new.key;
+    INSERT INTO entries SELECT new.space, new.key, new.revision WHERE NOT new.deleted
         ON CONFLICT DO UPDATE SET revision = new.revision;
 END;
 
-CREATE TABLE side_rows (key TEXT PRIMARY KEY, expires REAL, due REAL, value BLOB NOT NULL) WITHOUT ROWID;
+CREATE TABLE side_rows (
+    key TEXT PRIMARY KEY, expires REAL, due REAL, revision INTEGER NOT NULL, value BLOB NOT NULL
+) WITHOUT ROWID;
 CREATE INDEX side_rows_by_expiry ON side_rows (expires) WHERE expires IS NOT NULL;
 CREATE INDEX side_rows_by_due ON side_rows (due) WHERE due IS NOT NULL;
 """

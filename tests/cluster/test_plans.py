@@ -11,7 +11,7 @@ FILL = """
 INSERT INTO events SELECT n, 's', 'k/' || n, 1, '', '', '', NULL, '', '', 0, NULL, NULL, '', '', '', '1'
 FROM generate_series({0}, {1}) n;
 INSERT INTO entries SELECT 's', 'k/' || n, n FROM generate_series({0}, {1}) n;
-INSERT INTO side_rows SELECT 'r/' || n, n, n, '' FROM generate_series({0}, {1}) n;
+INSERT INTO side_rows SELECT 'r/' || n, n, n, n, '' FROM generate_series({0}, {1}) n;
 """
 ROWS_READ = """
 SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class

@@ -73,7 +73,7 @@ async def test_a_wrong_token_is_explained_in_flags(server):
 def test_a_folder_whose_server_has_stopped_is_opened_and_the_only_space_needs_no_name(run, tmp_path):
     from blackboard.store.sqlite import SqliteStore
 
-    asyncio.run(SqliteStore(tmp_path / "data").close())
+    asyncio.run(SqliteStore(tmp_path / "data", 100).close())
     assert "spaces add" in run("list").stderr
     run("spaces add team")
     run("put plan 7")

@@ -145,14 +145,3 @@ async def test_work_wakes_the_panel_and_nobody_else_answers(team, server):
     assert (await team.ana.call("POST", "S/questions", question | {"panel": ["bot"]})).status == 409
     unknown = await team.ana.call("POST", "S/questions", question | {"id": "r", "panel": ["nobody"]})
     assert unknown.refusal == (422, "unknown_agent")
-
-
-async def test_work_is_as_new_as_the_rows_that_call_for_it(team, server, monkeypatch):
-    """Between a commit and the node's applying it, its rows can be read already."""
-    bot, board = await team.bo.add_agent("bot"), server.node.board
-    if board.store.shared:
-        pytest.skip("On a shared store every request catches up first.")
-    with monkeypatch.context() as patch:
-        patch.setattr(board, "_apply", lambda events: None)
-        await team.ana.ask("q", ["bot"])
-    assert [item["id"] for item in (await bot.get("/v1/work"))["work"]] == ["q"]

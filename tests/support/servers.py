@@ -55,8 +55,9 @@ class Server:
             rules=Layer("rules.yaml", rules) if rules else None,
             agents=agents,
             admin_token=ADMIN_TOKEN,
-            # Neither a busy machine nor `skip_timers` may pass for a database that has gone.
-            settings=Settings(**{"database_timeout": 3600} | settings),
+            # Neither a busy machine nor `skip_timers` may pass for a database that has gone, and every
+            # test is to cross rounds of indexing.
+            settings=Settings(**{"database_timeout": 3600, "unindexed_events": 9} | settings),
         )
         self._session = session
         self._stack = AsyncExitStack()

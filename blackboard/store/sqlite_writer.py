@@ -1,0 +1,141 @@
+"""Appending to a SQLite board."""
+
+import asyncio
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from time import perf_counter
+
+import apsw
+from msgspec.structs import astuple
+
+from blackboard.store.base import ROW_COLUMNS, Lock, Parameters, Record, StoreUnavailable, outcome_unknown
+from blackboard.store.intact import Mark
+from blackboard.store.records import Event, Row
+from blackboard.store.sqlite_keys import NewKeys
+from blackboard.store.sqlite_queries import Connected, select
+
+# OR FAIL spares SQLite a journal for each statement. Any failure rolls the whole batch back anyway.
+_APPEND = f"INSERT OR FAIL INTO events VALUES ({', '.join('?' * len(Event.__struct_fields__))})"
+_SET_ROW = f"INSERT OR REPLACE INTO side_rows ({ROW_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
+_DROP_ROW = "DELETE FROM side_rows WHERE key = ?"
+
+_CHECKPOINT_PAGES = 8000
+
+
+class _Pace:
+    """Whether to wait for a commit on the event loop.
+
+    On a quick disk, handing a small commit to a thread and back takes longer than the commit. On a slow one
+    it would hold up every read, so a disk has to earn this by being quick several times in a row.
+    """
+
+    _FEW_CHANGES = 8
+    _FEW_BYTES = 16 * 1024
+    _QUICK_SECONDS = 0.001
+    _SLOW_SECONDS = 0.005
+    _TRIAL = 8
+    _IN_A_ROW = 200
+    """After these one goes to the thread, where alone the journal is copied into the database."""
+
+    def __init__(self) -> None:
+        self._quick = 0
+        self._on_loop = 0
+
+    def on_loop(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> bool:
+        allowed = (
+            self._quick >= self._TRIAL
+            and self._on_loop < self._IN_A_ROW
+            and len(events) + len(rows) <= self._FEW_CHANGES
+            and sum(len(each.value or b"") for each in (*events, *rows.values()) if each) <= self._FEW_BYTES
+        )
+        self._on_loop = self._on_loop + 1 if allowed else 0
+        return allowed
+
+    def took(self, seconds: float) -> None:
+        if seconds <= self._QUICK_SECONDS:
+            self._quick = min(self._quick + 1, 2 * self._TRIAL)
+        else:
+            self._quick = 0 if seconds > self._SLOW_SECONDS else self._quick // 2
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except apsw.Error as error:
+        raise StoreUnavailable(str(error)) from error
+
+
+class Writer(Connected, Lock):
+    def __init__(self, connection: apsw.Connection, new_keys: NewKeys, mark: Mark) -> None:
+        super().__init__(connection, new_keys)
+        connection.pragma("cache_size", -32_000)
+        self.thread = ThreadPoolExecutor(1, "commit")
+        self._mark = mark
+        self._pace = _Pace()
+        self._keys_ahead = False
+        """Whether the new keys have been changed in a transaction that may still fail."""
+
+    async def execute_each(self, sql: str, parameters: Collection[Parameters]) -> None:
+        if parameters:
+            await self.fetch_each(sql, parameters)
+
+    def run_slow(self, sql: str) -> asyncio.Future[Sequence[Record]]:
+        return asyncio.get_running_loop().run_in_executor(self.thread, select, self.connection, sql)
+
+    def _insert(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
+        if events:
+            self.connection.executemany(_APPEND, map(astuple, events))
+        if kept := [astuple(row) for row in rows.values() if row is not None]:
+            self.connection.executemany(_SET_ROW, kept)
+        if len(kept) < len(rows):
+            self.connection.executemany(_DROP_ROW, [(key,) for key, row in rows.items() if row is None])
+
+    async def append(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
+        self._keys_ahead = True
+        with _translated():
+            self._insert(events, rows)
+            self.new_keys.index_all(events)
+
+    async def clear(self) -> None:
+        self._mark.reset()
+        await self.append([], {})
+        await self.run_slow(
+            "DELETE FROM events; DELETE FROM entries; DELETE FROM past; DELETE FROM side_rows"
+        )
+        await self.append([], {})
+
+    async def commit(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
+        with _translated():
+            self._insert(events, rows)
+            indexing = self.new_keys.index(events) if events else None
+        try:
+            if not self._keys_ahead and self._pace.on_loop(events, rows):
+                self._end(checkpoint_at=0)
+            else:
+                await asyncio.get_running_loop().run_in_executor(self.thread, self._end, _CHECKPOINT_PAGES)
+        except apsw.Error as error:
+            # What a failed flush left in the journal is not served, but a restart may find it whole.
+            raise outcome_unknown(str(error)) from error
+        self._keys_ahead = False
+        if indexing:
+            self.new_keys.committed(indexing)
+            self._mark.advance(events[-1].revision)
+
+    def _end(self, checkpoint_at: int) -> None:
+        self.connection.wal_autocheckpoint(checkpoint_at)
+        began = perf_counter()
+        try:
+            self.connection.execute("COMMIT")
+        finally:
+            self._pace.took(perf_counter() - began)
+
+    def abandon(self) -> None:
+        """Undo whatever was not committed."""
+        if self.connection.in_transaction:
+            select(self.connection, "ROLLBACK")
+        if self._keys_ahead:
+            with _translated():
+                self.new_keys.load()
+            self._keys_ahead = False
