@@ -11,7 +11,7 @@ import os
 import secrets
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,6 @@ from blackboard.client import AsyncClient, Client
 from blackboard.server.catalogue import load_catalogue
 from blackboard.server.console.visit import ROUTES
 from blackboard.server.mcp.tools import TOOLS
-from blackboard.server.router import Router
 from blackboard.store.postgres import PostgresStore
 from blackboard.store.postgres_queries import Link
 
@@ -192,20 +191,11 @@ def _print_tables(results: dict[str, list[Timings]], rows: int) -> None:
         print()
 
 
-def _routes(router: Router[Any], *path: str) -> Iterator[str]:
-    yield from (
-        f"{method} {'/'.join(path)}".format(*(f"{{{name}}}" for name in names))
-        for method, (_, names) in router._methods.items()
-    )
-    for segment, branch in router._branches.items():
-        yield from _routes(branch, *path, segment.replace("*", ""))
-
-
 def _print_gaps(results: dict[str, list[Timings]], interfaces: Iterable[str]) -> None:
     calls = {name for name in vars(Client) if name[0] != "_"} - {"close", "using", "path", "request", "space"}
     everything = {
         "HTTP": set(load_catalogue().operations),
-        "console": set(_routes(ROUTES)),
+        "console": {route.replace("*", "") for route in ROUTES.routes},
         "MCP": {tool.name for tool in TOOLS},
         "client": calls,
         "async-client": calls,

@@ -153,6 +153,8 @@ class Board(Replica):
             await self._run_triggers(tx)
             if not tx.events and not tx.changed_rows:
                 return
+            for row in filter(None, tx.changed_rows.values()):
+                row.revision = tx.next_revision - 1
             await lock.commit(tx.events, tx.changed_rows)
         self._apply(tx.events)
         if alarms := [row.due for row in tx.changed_rows.values() if row and row.due is not None]:

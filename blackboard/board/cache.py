@@ -1,11 +1,16 @@
-"""What a node keeps in memory: the latest event of keys in use, and the end of the log."""
+"""What a node keeps in memory: the latest event of keys in use, their JSON, and the end of the log."""
 
 from collections.abc import Iterable, Sequence
 
+import msgspec
+
+from blackboard.board.shapes import as_entry
 from blackboard.store import Address, Event
 
 _OVERHEAD_BYTES = 700
 """About what an event costs besides its value."""
+
+_encode = msgspec.json.Encoder().encode
 
 
 def size_of(events: Sequence[Event]) -> int:
@@ -45,13 +50,14 @@ class EntryCache:
     def lacking(self, addresses: Iterable[Address]) -> set[Address]:
         return set(addresses).difference(self._young).difference(self._old)
 
+    def all_of(self, addresses: Iterable[Address]) -> list[Event | None]:
+        """The quick way for keys that are all in use. KeyError if one is not."""
+        return list(map(self._young.__getitem__, addresses))
+
     def sort_out(self, addresses: Sequence[Address]) -> tuple[dict[Address, Event | None], set[Address]]:
         """What is known of these keys, and the keys of which nothing is."""
-        young = self._young
-        found = {address: young[address] for address in addresses if address in young}
-        rest = set(addresses).difference(found)
-        found |= {address: self[address] for address in rest if address in self}
-        return found, rest.difference(found)
+        found = {address: self[address] for address in addresses if address in self}
+        return found, set(addresses).difference(found)
 
     def _make_room(self, size: int) -> None:
         if size > self._room:
@@ -65,6 +71,26 @@ class EntryCache:
     def clear(self) -> None:
         self._turn()
         self._turn()
+
+
+class Renderings(dict[Event, msgspec.Raw]):
+    """Each event as a client sees it, encoded once for all who read or watch it.
+
+    Events are told apart by identity, so a copy that has another value never gets this one's.
+    """
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = self._room = max_bytes
+
+    def __missing__(self, event: Event) -> msgspec.Raw:
+        json = _encode(as_entry(event))
+        self._room -= _OVERHEAD_BYTES + 2 * len(json)
+        if self._room < 0:
+            self.clear()
+            self._room = self._max_bytes
+            return msgspec.Raw(json)
+        rendering = self[event] = msgspec.Raw(json)
+        return rendering
 
 
 class Tail:

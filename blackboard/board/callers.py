@@ -9,6 +9,7 @@ People and agents share one set of names. An audience lists any of:
 
 import random
 import time
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -62,7 +63,7 @@ class Caller(Struct, frozen=True, kw_only=True):
 
     def in_audience(self, event: Event) -> bool:
         """Whether the event is meant for this caller. Being an admin does not open a narrow audience."""
-        if not self.may_enter(event.space):
+        if self.spaces is not None and event.space not in self.spaces:
             return False
         if event.audience is None:
             return True
@@ -71,14 +72,16 @@ class Caller(Struct, frozen=True, kw_only=True):
 
     def may_read(self, event: Event) -> bool:
         """The check on every read: the audience, and the token's own limits."""
-        if self.prefixes is None and self.actions is None:
-            return self.in_audience(event)
-        return self.in_audience(event) and self.covers(event.key) and self.may("read")
+        return self.in_audience(event) and self.reads(event.key)
+
+    def readable(self, events: Iterable[Event]) -> list[Event]:
+        unlimited = self.prefixes is None and self.actions is None
+        return list(filter(self.in_audience if unlimited else self.may_read, events))
 
 
 def new_trace_id() -> str:
     # The time comes first so that new traces fall at the end of their index, not on a random page of it.
-    return f"{time.time_ns() // 1_000_000:012x}{random.getrandbits(80):020x}"
+    return (time.time_ns() // 1_000_000 << 80 | random.getrandbits(80)).to_bytes(16).hex()
 
 
 class Origin(Struct):

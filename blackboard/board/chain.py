@@ -5,6 +5,7 @@ salt, the chain still holds, and the digest that stays behind gives nothing away
 """
 
 import os
+import struct
 from hashlib import sha256
 
 import msgspec
@@ -18,8 +19,7 @@ _encode = msgspec.json.Encoder().encode
 
 def salts(count: int) -> list[bytes]:
     """Many for one system call."""
-    random = os.urandom(count * SALT_BYTES)
-    return [random[start : start + SALT_BYTES] for start in range(0, len(random), SALT_BYTES)]
+    return list(struct.unpack(f"{SALT_BYTES}s" * count, os.urandom(count * SALT_BYTES)))
 
 
 def digest(salt: bytes, value: bytes | None) -> bytes:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from itertools import accumulate
 
 from blackboard.board.transaction import Transaction
@@ -30,12 +31,16 @@ def as_key(text: str) -> str:
     return _NOT_TEXT.sub("\ufffd", text[:256])
 
 
-def check_key(key: str, settings: Settings) -> None:
-    if key.isprintable() and 0 < 4 * len(key) <= settings.max_key_bytes:
-        return
-    if not key:
+def check_keys(keys: Collection[str], settings: Settings) -> None:
+    if "" in keys:
         raise Problem(422, "bad_key", "The key is empty. Name one.")
-    check_key_text(key, settings)
+    if keys and (not "".join(keys).isprintable() or 4 * max(map(len, keys)) > settings.max_key_bytes):
+        for key in keys:
+            check_key_text(key, settings)
+
+
+def check_key(key: str, settings: Settings) -> None:
+    check_keys((key,), settings)
 
 
 def nesting(json: bytes) -> int:
@@ -57,7 +62,8 @@ def check_value(json: bytes, settings: Settings) -> None:
             f"A value may be {settings.max_value_bytes} bytes at most (max_value_bytes), and this one is "
             f"{len(json)}. Store it as a file and write its reference.",
         )
-    if json.count(b"[") + json.count(b"{") > settings.max_nesting and nesting(json) > settings.max_nesting:
+    most = settings.max_nesting
+    if json[:1] != b'"' and json.count(b"[") + json.count(b"{") > most and nesting(json) > most:
         raise too_deep(settings)
 
 

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 
 from blackboard.board import chain
-from blackboard.board.cache import EntryCache, Tail, size_of
+from blackboard.board.cache import EntryCache, Renderings, Tail, size_of
 from blackboard.board.clock import Clock
 from blackboard.board.view import View
 from blackboard.board.watches import Watch, Watches
@@ -22,7 +23,7 @@ _SPARSE_CHANGES = 20_000
 
 
 class Replica(View):
-    """The store may be ahead of ``head`` for a moment. Entries are read as of the head; rows are not."""
+    """The store may be ahead of ``head`` for a moment. Whatever is read is as of the head."""
 
     def __init__(self, store: Store, head: Head, settings: Settings) -> None:
         self.store = store
@@ -34,6 +35,7 @@ class Replica(View):
         """Told of all durable events, in order, on every node, before any watcher wakes."""
         self._cache = EntryCache(settings.cache_bytes)
         self._tail = Tail(settings.cache_bytes // 4)
+        self.rendered = Renderings(settings.cache_bytes // 4)
         self.outage: Exception | None = None
         """Why the last try to catch up with other nodes failed."""
         self.superseded = asyncio.Event()
@@ -118,6 +120,7 @@ class Replica(View):
         """Drop what is held in memory, after stored values were erased."""
         self._cache.clear()
         self._tail.clear()
+        self.rendered.clear()
 
     # Entries and rows
 
@@ -154,6 +157,8 @@ class Replica(View):
         """The last change of each key, all as of one revision."""
         revision = self.head.revision
         addresses = [(space, key) for key in keys]
+        with suppress(KeyError):
+            return self._cache.all_of(addresses)
         found, missing = self._cache.sort_out(addresses)
         while missing:
             for address, event in (await self._fetch(missing)).items():
@@ -191,11 +196,17 @@ class Replica(View):
         return (await self.rows_at((key,))).get(key)
 
     async def rows_at(self, keys: Collection[str]) -> dict[str, Row]:
-        rows = await self.store.rows(keys) if keys else ()
+        rows = await self._caught_up_with(await self.store.rows(keys)) if keys else ()
         return {row.key: row for row in rows if row.expires is None or row.expires > self.now}
 
     async def scan_rows(self, keys: KeyRange, limit: int) -> list[Row]:
-        return await self.store.scan_rows(keys, limit)
+        return await self._caught_up_with(await self.store.scan_rows(keys, limit))
+
+    async def _caught_up_with(self, rows: list[Row]) -> list[Row]:
+        """A row often points to an entry of its own commit, which its reader must then find."""
+        if rows and max([row.revision for row in rows]) > self.head.revision:
+            await self.sync()
+        return rows
 
     # Events
 

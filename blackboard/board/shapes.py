@@ -70,7 +70,7 @@ def moment(seconds: float) -> datetime:
 
 
 def as_entry(event: Event) -> Entry:
-    return Entry(
+    entry = Entry(
         key=event.key,
         value=Raw(event.value or b"null"),
         version=event.version,
@@ -84,5 +84,7 @@ def as_entry(event: Event) -> Entry:
         trace_id=event.trace_id,
         time=moment(event.time),
         deleted=event.value is None,
-        **(msgspec.structs.asdict(details_of(event)) if event.details else {}),
     )
+    if event.details:
+        return msgspec.structs.replace(entry, **msgspec.structs.asdict(details_of(event)))
+    return entry

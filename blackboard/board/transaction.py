@@ -199,7 +199,7 @@ class Transaction(View):
         previous = await self.latest(space, key)
         readers = None if audience is None else " ".join(sorted(set(audience)))
         version = previous.version + 1 if previous else 1
-        return self._append(space, key, version, type, _json(value), readers, details)
+        return self.append(space, key, version, type, _json(value), readers, details)
 
     async def delete(
         self, space: str, key: str, *, type: str, details: Details | None = None
@@ -208,16 +208,16 @@ class Transaction(View):
         previous = await self.get(space, key)
         if previous is None:
             return None
-        return self._append(space, key, previous.version + 1, type, None, previous.audience, details)
+        return self.append(space, key, previous.version + 1, type, None, previous.audience, details)
 
     def note(
         self, space: str, key: str, value: object, *, type: str, audience: Iterable[str] | None = None
     ) -> Event:
         """Record something for the audit alone. It changes no entry and reaches no watcher."""
         readers = None if audience is None else " ".join(audience)
-        return self._append(space, key, 0, type, _json(value), readers, None)
+        return self.append(space, key, 0, type, _json(value), readers, None)
 
-    def _append(
+    def append(
         self,
         space: str,
         key: str,
@@ -227,15 +227,17 @@ class Transaction(View):
         audience: str | None,
         details: Details | None,
     ) -> Event:
+        """For a caller that has just read the key's latest version, and so knows the next."""
         origin, previous = self.origin, self.events[-1] if self.events else self._head
+        caller = origin.caller
         if origin.hops or origin.chain:
             details = msgspec.structs.replace(details or Details(), hops=origin.hops, chain=origin.chain)
         if value and version == 1:
             self.room -= len(value)
-            if self.room < 0 and origin.caller.token_id:
+            if self.room < 0 and caller.token_id:
                 raise _too_much(self.settings)
         if not self._salts:
-            self._salts = chain.salts(len(self.events) + 1)
+            self._salts = chain.salts(64 if self.events else 1)
         salt = self._salts.pop()
         event = Event(
             previous.revision + 1,
@@ -243,8 +245,8 @@ class Transaction(View):
             _storable(key),
             version,
             type,
-            origin.caller.actor,
-            origin.caller.principal,
+            caller.actor,
+            caller.principal,
             origin.model,
             origin.action,
             origin.trace_id,

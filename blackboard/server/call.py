@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
 from aiohttp import web
 from msgspec import Meta, Struct
@@ -93,16 +93,23 @@ class Call:
         return await work(tx)
 
     async def show(self, events: Iterable[Event]) -> list[Entry]:
-        """The way by which entries and events reach a caller."""
+        return [as_entry(event) for event in await self.hand_over(events)]
+
+    def encoded(self, events: Iterable[Event]) -> list[Entry]:
+        """Events that were handed over, ready for an answer that is only ever sent as JSON."""
+        return cast("list[Entry]", list(map(self.board.rendered.__getitem__, events)))
+
+    async def hand_over(self, events: Iterable[Event]) -> list[Event]:
+        """The way by which entries and events reach a caller: those it may read, which it has now read."""
         if self._epoch != self.node.gate.epoch and self.caller.token_id:
             # Rights changed while the store was read, and these events may be later than that.
             await self.refresh()
-        shown = [event for event in events if self.caller.may_read(event)]
+        shown = self.caller.readable(events)
         if self.caller.is_agent:
             if self.node.reads.backed_up:
                 await self.node.reads.flush()
             self.node.reads.notice(self.origin, shown)
-        return [as_entry(event) for event in shown]
+        return shown
 
     def may_concern(self, event: Event) -> bool:
         """For a watch. Rights can grow while it is parked, and then only a fresh look can tell."""

@@ -2,9 +2,7 @@
 
 import logging
 from contextlib import suppress
-from typing import Any
 
-import msgspec
 from aiohttp import web
 
 from blackboard.board import Caller, Origin
@@ -16,6 +14,7 @@ from blackboard.server.catalogue import Operation, Route, Who
 from blackboard.server.node import Node, internal_error
 from blackboard.server.observer import traceparent
 from blackboard.server.repeats import Once, Repeated
+from blackboard.server.responses import JsonResponse, Response, answer_response, problem_response
 from blackboard.server.router import Router, unescape
 from blackboard.server.traffic import LARGE_BYTES
 
@@ -24,18 +23,6 @@ log = logging.getLogger(__name__)
 ANONYMOUS = Caller(actor="anonymous", principal="anonymous")
 
 _MAX_MODEL_CHARS = 200
-_encode = msgspec.json.Encoder().encode
-
-
-def problem_response(problem: Problem) -> web.Response:
-    headers = {"Content-Type": "application/problem+json"}
-    if "retry_after" in problem.extra:
-        headers["Retry-After"] = str(problem.extra["retry_after"])
-    if "allow" in problem.extra:
-        headers["Allow"] = problem.extra["allow"]
-    if problem.status == 401:
-        headers["WWW-Authenticate"] = "Bearer"
-    return web.Response(status=problem.status, body=_encode(problem.document()), headers=headers)
 
 
 def bearer_token(request: web.BaseRequest) -> str:
@@ -67,17 +54,6 @@ def _query(text: str) -> dict[str, str]:
     return {unescape(name): unescape(value) for name, _, value in pairs}
 
 
-def _response(answer: Any, version: int | None) -> web.StreamResponse:
-    if answer is None:
-        return web.Response(status=204)
-    if isinstance(answer, web.StreamResponse):
-        return answer
-    headers = {"Content-Type": "application/json"}
-    if version is not None:
-        headers["ETag"] = f'"{version}"'
-    return web.Response(body=_encode(answer), headers=headers)
-
-
 class Http:
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -88,23 +64,22 @@ class Http:
             method, path = route.split()
             self._router.add(method, path, handler)
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def handle(self, request: web.BaseRequest) -> Response:
         try:
             response = await self._answer(request)
-            if (
-                type(response) is web.Response
-                and type(response.body) is bytes
-                and len(response.body) > LARGE_BYTES
-            ):
-                return await self._send_large(request, response, len(response.body))
+            if type(response) is JsonResponse or type(response) is web.Response:
+                body = response.body
+                if type(body) is bytes and len(body) > LARGE_BYTES:
+                    return await self._send_large(request, response, len(body))
             return response
         finally:
             self._node.traffic.leave(request)
 
-    async def _send_large(self, request: web.BaseRequest, response: web.Response, size: int) -> web.Response:
+    async def _send_large(self, request: web.BaseRequest, response: Response, size: int) -> Response:
         """The answer counts against its caller until it is read. A write's is never withheld."""
         try:
-            self._node.traffic.hold(request, size, refusable=self._only_reads(request))
+            traffic = self._node.traffic
+            traffic.hold(request, size, refusable=traffic.crowded_by(size) and self._only_reads(request))
         except Problem as problem:
             return problem_response(problem)
         with suppress(ConnectionError):
@@ -118,7 +93,7 @@ class Http:
         target, _ = self._router.find(request.method, request.raw_path.partition("?")[0])
         return isinstance(target, Operation) and target.action == "read"
 
-    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def _answer(self, request: web.BaseRequest) -> Response:
         path, _, query = request.raw_path.partition("?")
         try:
             target, parameters = self._router.find(request.method, path)
@@ -127,7 +102,7 @@ class Http:
             return await self._operate(target, request, _query(query) | parameters if query else parameters)
         except Repeated as repeat:
             answer = repeat.first.answer
-            return _response(None if bytes(answer) == b"null" else answer, repeat.first.version)
+            return answer_response(None if bytes(answer) == b"null" else answer, repeat.first.version)
         except Problem as problem:
             return problem_response(problem)
         except (web.HTTPException, ConnectionError):
@@ -138,18 +113,17 @@ class Http:
 
     async def _operate(
         self, operation: Operation, request: web.BaseRequest, parameters: dict[str, str]
-    ) -> web.StreamResponse:
+    ) -> Response:
         node, headers = self._node, request.headers
         if operation.who is Who.PUBLIC:
             origin = Origin(ANONYMOUS, operation.name, trace_of(request))
         else:
             origin = await admitted(node, request, operation.name, parameters)
         call = Call(node, origin, request)
-        if operation.method != "GET" and (cause := headers.get("Blackboard-Cause")):
-            await follow_cause(node.board, origin, cause)
-
         body = b""
         if operation.method != "GET":
+            if cause := headers.get("Blackboard-Cause"):
+                await follow_cause(node.board, origin, cause)
             if "Expect" in headers:
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
                 request.writer.output_size = 0  # So that aiohttp does not think the response has begun.
@@ -164,4 +138,4 @@ class Http:
                 call.once = Once(call.caller, key, line + body, operation.secret)
 
         answer = await node.run(operation, call, parameters, body)
-        return _response(answer, answer.version if operation.versioned else None)
+        return answer_response(answer, answer.version if operation.versioned else None)

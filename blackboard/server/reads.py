@@ -23,7 +23,7 @@ _BLOCK = 1024
 _GATHER_SECONDS = 0.1
 _VERSIONS_TO_A_WRITE = 500
 _MOST_WAITING = 50_000
-_MOST_REMEMBERED = 50_000
+_MOST_BLOCKS = 10_000
 
 
 class _Read(NamedTuple):
@@ -64,7 +64,11 @@ async def _record(calls: Sequence[_Call], tx: Transaction) -> None:
 class Reads:
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._seen: dict[tuple[str, str, int], int] = {}
+        self._seen: defaultdict[tuple[str, str], defaultdict[int, bytearray]] = defaultdict(
+            partial(defaultdict, self._new_block)
+        )
+        """By reader and block, a byte for each revision."""
+        self._blocks = 0
         self._waiting: list[_Call] = []
         self._count = 0
         self._news = asyncio.Event()
@@ -76,23 +80,22 @@ class Reads:
         return self._count > _MOST_WAITING
 
     def notice(self, origin: Origin, events: Iterable[Event]) -> None:
-        caller, seen, new = origin.caller, self._seen, []
-        for event in events:
-            block, bit = divmod(event.revision, _BLOCK)
-            name = caller.principal, caller.actor, block
-            bits = seen.get(name, 0)
-            if not bits >> bit & 1:
-                seen[name] = bits | 1 << bit
-                new.append(
-                    _Read(event.revision, event.space, event.audience, Reference(event.key, event.version))
-                )
-        if new:
+        seen = self._seen[origin.caller.principal, origin.caller.actor]
+        if unseen := [e for e in events if not seen[e.revision // _BLOCK][e.revision % _BLOCK]]:
+            for event in unseen:
+                seen[event.revision // _BLOCK][event.revision % _BLOCK] = 1
+            new = [_Read(e.revision, e.space, e.audience, Reference(e.key, e.version)) for e in unseen]
             size = _VERSIONS_TO_A_WRITE
             self._waiting += [(origin, new[start : start + size]) for start in range(0, len(new), size)]
             self._count += len(new)
             self._news.set()
-            if len(seen) > _MOST_REMEMBERED:
-                seen.clear()
+            if self._blocks > _MOST_BLOCKS:
+                self._seen.clear()
+                self._blocks = 0
+
+    def _new_block(self) -> bytearray:
+        self._blocks += 1
+        return bytearray(_BLOCK)
 
     async def flush(self) -> None:
         """Write all that was noticed before now. What fails to be written stays for the next try."""

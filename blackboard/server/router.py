@@ -12,8 +12,6 @@ from blackboard.errors import Problem
 
 T = TypeVar("T")
 
-_ONE, _REST = "{}", "{*}"
-
 
 def unescape(text: str) -> str:
     if "%" not in text and text.isascii():
@@ -30,41 +28,49 @@ def unescape(text: str) -> str:
 
 class Router(Generic[T]):
     def __init__(self) -> None:
-        self._branches: dict[str, Router[T]] = {}
+        self.routes: list[str] = []
+        self._literals: dict[str, Router[T]] = {}
+        self._one: Router[T] | None = None
+        self._rest: Router[T] | None = None
         self._methods: dict[str, tuple[T, list[str]]] = {}
 
     def add(self, method: str, path: str, target: T) -> None:
+        self.routes.append(f"{method} {path}")
         branch, names = self, []
         for segment in path.split("/"):
-            if segment.startswith("{"):
-                names.append(segment.strip("{*}"))
-                segment = _REST if segment.endswith("*}") else _ONE
-            branch = branch._branches.setdefault(segment, Router())
+            if segment.endswith("*}"):
+                branch._rest = branch = branch._rest or Router()
+            elif segment.startswith("{"):
+                branch._one = branch = branch._one or Router()
+            else:
+                branch = branch._literals.setdefault(segment, Router())
+                continue
+            names.append(segment.strip("{*}"))
         branch._methods[method] = target, names
 
     def find(self, method: str, path: str) -> tuple[T, dict[str, str]]:
         """A literal segment wins over a placeholder."""
-        branch, values, segments = self, [], path.split("/")
-        for position, segment in enumerate(segments):
-            branches = branch._branches
-            if segment in branches and segment not in (_ONE, _REST):
-                branch = branches[segment]
-            elif segment and _ONE in branches:
-                branch = branches[_ONE]
-                values.append(unescape(segment))
-            elif _REST in branches:
-                branch = branches[_REST]
-                values.append(unescape("/".join(segments[position:])))
-                break
+        branch, values, segments = self, [], iter(path.split("/"))
+        for segment in segments:
+            if segment in branch._literals:
+                branch = branch._literals[segment]
+            elif segment and branch._one:
+                branch = branch._one
+                values.append(segment)
+            elif branch._rest:
+                branch = branch._rest
+                values.append("/".join((segment, *segments)))
             else:
                 raise _no_such_path()
+        if "%" in path or not path.isascii():
+            values = list(map(unescape, values))
         if method not in branch._methods:
             if not branch._methods:
                 raise _no_such_path()
             allow = ", ".join(branch._methods)
             raise Problem(405, "method_not_allowed", f"This path takes {allow}.", allow=allow)
         target, names = branch._methods[method]
-        return target, dict(zip(names, values, strict=True))
+        return target, dict(zip(names, values))  # noqa: B905
 
 
 def _no_such_path() -> Problem:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -74,6 +74,9 @@ class Traffic:
             self._bytes.check(actor, 0)
         self._calls.add(actor, 1)
         self._actors[request.protocol] = actor
+
+    def crowded_by(self, size: int) -> bool:
+        return self._bytes.used + size > self._bytes.free_for_all
 
     def hold(self, request: web.BaseRequest, size: int, *, refusable: bool = True) -> None:
         """Count memory against the request's actor until it is answered."""
@@ -180,7 +183,7 @@ class Server(web.Server):
 
     def __init__(
         self,
-        handler: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]],
+        handler: Callable[[web.BaseRequest], Awaitable[Any]],
         traffic: Traffic,
         settings: Settings,
     ) -> None:

@@ -1,10 +1,11 @@
 """The entries that clients write themselves, each change guarded by a version."""
 
+from collections.abc import Collection
 from typing import Final, Literal
 
 from blackboard.board.callers import Caller, Origin
 from blackboard.board.content.context_policy import keep_original, shared_part
-from blackboard.board.limits import check_key
+from blackboard.board.limits import check_keys
 from blackboard.board.shapes import Details, Reference, as_entry, moment
 from blackboard.board.transaction import Transaction
 from blackboard.errors import Problem
@@ -16,22 +17,31 @@ Guard = int | Literal["*"] | None
 """The version that a writer believes current: 0 for absent, ``*`` for whichever, None if it named none."""
 
 
-def check_covered(caller: Caller, key: str, settings: Settings) -> None:
-    check_key(key, settings)
-    if not caller.covers(key):
+def check_all_covered(caller: Caller, keys: Collection[str], settings: Settings) -> None:
+    check_keys(keys, settings)
+    if caller.prefixes is not None and not all(map(caller.covers, keys)):
         raise Problem(
             403, "outside_prefixes", f"This token is limited to keys that start with {caller.prefixes}."
         )
 
 
+def check_covered(caller: Caller, key: str, settings: Settings) -> None:
+    check_all_covered(caller, (key,), settings)
+
+
+def check_all_writable(caller: Caller, keys: Collection[str], settings: Settings) -> None:
+    check_all_covered(caller, keys, settings)
+    for key in keys:
+        if key[0] == "_":
+            raise Problem(
+                403,
+                "reserved_key",
+                "Keys that start with _ are written by the server. Use the operation for it, or another key.",
+            )
+
+
 def check_writable(caller: Caller, key: str, settings: Settings) -> None:
-    check_covered(caller, key, settings)
-    if key[0] == "_":
-        raise Problem(
-            403,
-            "reserved_key",
-            "Keys that start with _ are written by the server. Use the operation for it, or another key.",
-        )
+    check_all_writable(caller, (key,), settings)
 
 
 def check_guard(caller: Caller, key: str, current: Event | None, guard: Guard) -> None:
@@ -67,14 +77,16 @@ async def write_entry(
     inputs: tuple[Reference, ...] = (),
     file: str | None = None,
 ) -> Event:
-    current = await tx.get(space, key)
-    check_guard(tx.origin.caller, key, current, guard)
+    previous = await tx.latest(space, key)
+    current = previous if previous and previous.value is not None else None
+    if current or guard:
+        check_guard(tx.origin.caller, key, current, guard)
     details = None
     if ttl or inputs or file:
         details = Details(inputs=inputs, expires_at=moment(tx.now + ttl) if ttl else None, file=file)
     kind = "entry.updated" if current else "entry.created"
     shared = shared_part(value)
-    event = await tx.put(space, key, shared, type=kind, details=details)
+    event = tx.append(space, key, previous.version + 1 if previous else 1, kind, shared, None, details)
     if shared is not value:
         await keep_original(tx, event, value)
     if ttl:

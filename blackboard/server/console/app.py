@@ -15,8 +15,8 @@ from blackboard.errors import Problem
 from blackboard.server.console import assets, pages
 from blackboard.server.console.templating import compile_templates
 from blackboard.server.console.visit import ROUTES, Visit
-from blackboard.server.http import problem_response
 from blackboard.server.node import Node
+from blackboard.server.responses import problem_response
 from blackboard.server.traffic import LARGE_BYTES, too_slow
 
 for _module in pkgutil.iter_modules(pages.__path__):

@@ -6,11 +6,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Raw, Struct, field
 
-from blackboard.board import Entry, Event, Reference, Transaction
+from blackboard.board import Entry, Event, Reference, Transaction, as_entry
 from blackboard.board.content.context_policy import as_written
 from blackboard.board.content.entries import (
     ANY_VERSION,
     Guard,
+    check_all_covered,
+    check_all_writable,
     check_covered,
     check_guard,
     check_writable,
@@ -55,7 +57,7 @@ def _check_count(call: Call, count: int) -> None:
         raise Problem(422, "too_many_keys", f"One call may name {most} keys at most (max_writes).")
 
 
-class Written(Struct):
+class Written(Struct, gc=False):
     key: str
     version: int
     revision: int
@@ -92,8 +94,8 @@ async def get_entry(call: Call, space: str, key: str, version: Version | None = 
         call.board.latest(space, key) if version is None else call.board.version(space, key, version)
     )
     event = event and await as_written(call.board, call.caller, event)
-    if event and event.value is not None and (shown := await call.show((event,))):
-        return shown[0]
+    if event and event.value is not None and await call.hand_over((event,)):
+        return as_entry(event)
     raise _not_found(key, version)
 
 
@@ -144,7 +146,7 @@ async def list_entries(
         events, more = await board.page(
             space, ranges[0], min(max(limit + 1 - len(found), 50), _STRIDE), revision
         )
-        readable = list(filter(call.caller.may_read, events))
+        readable = call.caller.readable(events)
         found += readable
         size += sum(len(event.value or b"") for event in readable)
         ranges[:1] = [KeyRange(events[-1].key + "\x01", ranges[0].end)] if more else []
@@ -190,16 +192,18 @@ async def read_entries(call: Call, space: str, body: Keys) -> Found:
     """Read many keys as of one moment."""
     board, keys = call.board, list(dict.fromkeys(body.keys))
     _check_count(call, len(keys))
-    for key in keys:
-        check_covered(call.caller, key, board.settings)
+    check_all_covered(call.caller, keys, board.settings)
     revision = board.head.revision
     events = await board.snapshot(space, keys)
-    entries = await call.show(event for event in events if event and event.value is not None)
-    shown = {entry.key for entry in entries}
-    return Found(entries, [key for key in keys if key not in shown], await cursor_at(board, revision))
+    shown = await call.hand_over([event for event in events if event and event.value is not None])
+    missing = []
+    if len(shown) < len(keys):
+        found = {event.key for event in shown}
+        missing = [key for key in keys if key not in found]
+    return Found(call.encoded(shown), missing, await cursor_at(board, revision))
 
 
-class Write(Body):
+class Write(Body, gc=False):
     key: str
     value: Raw = field(default_factory=Raw)
     delete: bool = False
@@ -223,11 +227,10 @@ async def transact(call: Call, space: str, body: Txn) -> Committed:
     """Check versions and write many keys, all or nothing. Version 0 means absent."""
     caller, settings = call.caller, call.node.settings
     _check_count(call, max(len(body.writes), len(body.checks)))
-    for check in body.checks:
-        check_covered(caller, check.key, settings)
+    check_all_covered(caller, [check.key for check in body.checks], settings)
+    check_all_writable(caller, [write.key for write in body.writes], settings)
     values: dict[str, bytes] = {}
     for write in body.writes:
-        check_writable(caller, write.key, settings)
         if write.key in values:
             raise Problem(422, "duplicate_key", f"{write.key} is written twice. Keep one of the writes.")
         value = values[write.key] = bytes(write.value)
@@ -255,6 +258,6 @@ async def transact(call: Call, space: str, body: Txn) -> Committed:
                 )
             elif event := await delete_entry(tx, space, write.key, guard, rests_on):
                 events.append(event)
-        return Committed([_written(event) for event in events], tx.next_revision - 1)
+        return Committed(list(map(_written, events)), tx.next_revision - 1)
 
     return await call.write(work, [(space, key) for key in (*values, *checked)])

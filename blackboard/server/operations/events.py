@@ -60,7 +60,7 @@ async def watch_events(
                 return Events([], await cursor_at(board, events[0].revision - 1))
             await asyncio.sleep(min(pause, call.time_left))
             await call.refresh()
-    return Events(await call.show(events), await cursor_at(board, position))
+    return Events(call.encoded(await call.hand_over(events)), await cursor_at(board, position))
 
 
 class Work(Struct):
