@@ -99,6 +99,32 @@ async def test_an_agents_first_read_of_each_version_is_recorded_once(server, tea
     assert {event["type"] for event in await team.ana.all_events()} == {"entry.created", "entry.updated"}
 
 
+async def test_reads_through_composed_answers_are_recorded(team):
+    pro, con, reader = [await team.bo.add_agent(name) for name in ("pro", "con", "reader")]
+
+    async def read_by(agent):
+        events = await audit(team.bo, type="read", actor=agent.name)
+        return {each["key"] for event in events for each in event["value"]["versions"]}
+
+    await team.ana.ask("q", ["pro", "con"], blind=True)
+    await pro.opine("q", "yes")
+    await con.get("/v1/work")
+    await reader.get("S/questions/q")
+    assert await read_by(con) == await read_by(reader) == {"_questions/q"}
+    await con.opine("q", "yes")
+    await reader.get("S/questions/q")
+    assert await read_by(reader) == {"_questions/q", "_opinions/q/pro", "_opinions/q/con"}
+
+    task = await team.ana.post("S/tasks", {"goal": "Paint", "steps": [{"id": "a", "capability": "paint"}]})
+    await pro.get(f"S/tasks/{task['id']}")
+    cited = {"key": "brief", "version": 1}
+    await con.post("S/messages", {"id": "m", "recipient": "pro", "type": "tool_call", "reference": cited})
+    await pro.get("S/messages")
+    await pro.get("S/messages/m/payload")
+    key = f"_tasks/{task['id']}"
+    assert await read_by(pro) == {key, f"{key}/steps/a", "_messages/m", "brief"}
+
+
 async def test_what_an_agent_recalls_counts_as_read(team):
     item = await team.ana.post("S/memory", {"text": "zebras are striped", "tier": "project"})
     await (await team.bo.add_agent("reader")).post("S/memory/search", {"query": "zebras"})

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from blackboard.board import Reference, Transaction
 from blackboard.board.view import value_of
+from blackboard.server import composed
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature
 from blackboard.sessions.brainstorm import ideas, stages
@@ -78,9 +79,9 @@ async def list_ideas(call: Call, space: str, id: Id) -> Ranking:
     """Read a session's ideas, with near-duplicates grouped, and their critiques and ranking."""
     session = await find_session(call.board, call.caller, space, id)
     proposed = await ideas.ideas_of(call.board, call.caller, session)
-    return Ranking(
-        session.topic, session.state, ranked(proposed, await ideas.critiques_of(call.board, session))
-    )
+    groups = ranked(proposed, await ideas.critiques_of(call.board, session))
+    await composed.gave_ideas(call, session)
+    return Ranking(session.topic, session.state, groups)
 
 
 class StageWork(Struct, kw_only=True):
@@ -101,6 +102,7 @@ async def awaited_parts(call: Call) -> Sequence[StageWork]:
     async for event in work_of(call.board, call.caller, "stage", SESSIONS):
         session = value_of(event, Session)
         if call.caller.actor in session.awaited:
+            composed.gave_events(call, (event,))
             items.append(
                 StageWork(
                     kind=session.state,

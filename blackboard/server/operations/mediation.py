@@ -13,6 +13,7 @@ from blackboard.board.limits import check_value
 from blackboard.board.shapes import Version
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
+from blackboard.server import composed
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
@@ -90,7 +91,7 @@ async def awaited_mediations(call: Call) -> Sequence[MediationWork]:
     async for event in work_of(call.board, call.caller, "mediation", QUESTIONS):
         question = value_of(event, Question)
         if question.mediator:
-            shown = await view_of(call.board, call.caller, question)
+            shown = await composed.given(call, await view_of(call.board, call.caller, question))
             items.append(MediationWork(**msgspec.structs.asdict(shown), sides=sides_of(shown)))
     return items
 

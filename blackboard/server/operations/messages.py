@@ -12,6 +12,7 @@ from blackboard.board.causes import cause_name
 from blackboard.board.limits import as_key, check_value
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
+from blackboard.server import composed
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
@@ -63,7 +64,9 @@ async def list_messages(call: Call, space: str, wait: Wait = 0, limit: Limit = 1
         return await mailboxes.open_for(call.board, space, party(call.caller), limit) or None
 
     watch = call.board.watch(space, MESSAGES, wanted=call.caller.in_audience)
-    return Mailbox(await call.until(look, watch, wait) or [])
+    messages = await call.until(look, watch, wait) or []
+    await composed.gave_all(call, messages)
+    return Mailbox(messages)
 
 
 class Exchange(Message, kw_only=True):
@@ -82,6 +85,7 @@ async def get_message(call: Call, space: str, id: str, wait: Wait = 0) -> Exchan
     message = await call.until(closed, watch, wait) or await find_message(call.board, call.caller, space, id)
     reply = await call.board.get(space, MESSAGES + message.answered_by) if message.answered_by else None
     shown = value_of(reply, Message) if reply and call.caller.in_audience(reply) else None
+    await composed.gave_all(call, filter(None, (message, shown)))
     return Exchange(**msgspec.structs.asdict(message), reply=shown)
 
 
@@ -92,10 +96,12 @@ class Payload(Struct):
 @feature.operation("GET S/messages/{id}/payload", "messages.payload", action="message")
 async def get_payload(call: Call, space: str, id: str) -> Payload:
     """Read a message's payload, following its reference if it has one."""
-    message = await find_message(call.board, call.caller, space, id)
+    message = await composed.given(call, await find_message(call.board, call.caller, space, id))
     if message.reference is None:
         return Payload(message.payload)
-    return Payload(await envelopes.referenced(call.board, call.caller, space, message.reference))
+    payload = await envelopes.referenced(call.board, call.caller, space, message.reference)
+    await composed.gave_version(call, space, message.reference)
+    return Payload(payload)
 
 
 class Mark(Body):
@@ -207,6 +213,7 @@ async def awaited_messages(call: Call) -> Sequence[MessageWork]:
     for space in await mailboxes.spaces_with_mail(board.store, spaces, party(caller)):
         for message in await mailboxes.open_for(board, space, party(caller), _WORK_ITEMS):
             if sent := await board.version(space, message.key, 1):
+                composed.gave_events(call, (sent,))
                 items.append(
                     MessageWork(**msgspec.structs.asdict(value_of(sent, Message)), cause=cause_name(sent))
                 )

@@ -11,6 +11,7 @@ from blackboard.arbiter import authority_notice
 from blackboard.board import Event, Reference, Transaction
 from blackboard.board.limits import check_key_text, check_size, check_value
 from blackboard.board.view import value_of
+from blackboard.server import composed
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
@@ -70,16 +71,18 @@ async def list_questions(
     """List questions in the order of their ids, without their opinions."""
     check_key_text(after, call.node.settings)
     found: list[Question] = []
-    room = call.node.settings.page_bytes
+    room, next = call.node.settings.page_bytes, None
     async for event in call.board.entries(space, QUESTIONS, QUESTIONS + after):
         question = value_of(event, Question)
         wanted = state in (None, question.state) and session in (None, question.session)
         if wanted and questions.may_see(call.caller, question):
             if len(found) == limit or room <= 0:
-                return Questions(found, found[-1].id)
+                next = found[-1].id
+                break
             found.append(question)
             room -= len(event.value or b"")
-    return Questions(found, None)
+    await composed.gave_all(call, found)
+    return Questions(found, next)
 
 
 @feature.operation("GET S/questions/{id}", "questions.get", action="read")
@@ -91,9 +94,8 @@ async def get_question(call: Call, space: str, id: Id, wait: Wait = 0) -> Questi
         return None if question.state == "open" else question
 
     question = await call.until(closed, call.board.watch(space, QUESTIONS + id), wait)
-    return await view_of(
-        call.board, call.caller, question or await find_question(call.board, call.caller, space, id)
-    )
+    question = question or await find_question(call.board, call.caller, space, id)
+    return await composed.given(call, await view_of(call.board, call.caller, question))
 
 
 class Recorded(Struct):
@@ -233,9 +235,9 @@ async def awaited_opinions(call: Call) -> Sequence[QuestionWork]:
     async for event in work_of(call.board, call.caller, "awaited", QUESTIONS):
         item = value_of(event, QuestionWork)
         item.question, item.seat = item.id, call.caller.actor
-        if item.round > 1:
-            said = await opinions.said_before(call.board, value_of(event, Question))
-            item.opinions = opinions.visible(call.caller, said)
         if item.state == "open":
+            said = await opinions.said_before(call.board, value_of(event, Question)) if item.round > 1 else []
+            item.opinions = opinions.visible(call.caller, said)
+            composed.gave_events(call, (event, *said))
             items.append(item)
     return items

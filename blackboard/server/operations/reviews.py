@@ -13,6 +13,7 @@ from blackboard.board.content.context_policy import shared_text
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.models.providers import check_name
+from blackboard.server import composed
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
@@ -54,7 +55,11 @@ async def read_report(call: Call, space: str, id: str) -> Report:
     review = await _find(call.board, space, id)
     if not call.caller.covers(review.document.key):
         raise Problem(403, "prefix_not_granted", "This token may not read the document under review.")
-    return await report_of(call.board, call.caller, review)
+    report = await report_of(call.board, call.caller, review)
+    await composed.gave_version(call, space, review.document)
+    await composed.gave_all(call, report.questions)
+    await composed.gave_under(call, space, review.concerns_prefix)
+    return report
 
 
 class Started(Struct):

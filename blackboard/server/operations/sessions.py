@@ -10,6 +10,7 @@ from blackboard.board import Transaction
 from blackboard.board.limits import check_key_text
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
+from blackboard.server import composed
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
@@ -76,13 +77,16 @@ async def list_sessions(
     """List sessions in the order of their ids."""
     check_key_text(after, call.node.settings)
     found: list[Session] = []
+    next = None
     async for event in call.board.entries(space, SESSIONS, SESSIONS + after):
         session = value_of(event, Session)
         if call.caller.may_read(event) and state in (None, session.state) and kind in (None, session.kind):
             if len(found) == limit:
-                return Sessions(await summaries_of(call.board, found), found[-1].id)
+                next = found[-1].id
+                break
             found.append(session)
-    return Sessions(await summaries_of(call.board, found), None)
+    await composed.gave_all(call, found)
+    return Sessions(await summaries_of(call.board, found), next)
 
 
 @feature.operation("GET S/sessions/{id}", "sessions.get", action="read")
@@ -97,9 +101,8 @@ async def get_session(call: Call, space: str, id: Id, wait: Wait = 0) -> Session
         return session if session.ended or session.state == "waiting" else None
 
     session = await call.until(at_rest, call.board.watch(space, SESSIONS + id), wait)
-    return await session_view(
-        call.board, call.caller, session or await find_session(call.board, call.caller, space, id)
-    )
+    session = session or await find_session(call.board, call.caller, space, id)
+    return await composed.given(call, await session_view(call.board, call.caller, session))
 
 
 async def _change(
@@ -202,7 +205,7 @@ async def reopen(call: Call, space: str, id: Id, body: Why) -> QuestionView:
         await reopen_question(tx, question, body.reason)
         return await view_of(tx, call.caller, question)
 
-    return await call.write(work)
+    return await composed.given(call, await call.write(work))
 
 
 @feature.operation("POST S/questions/{id}/close", "questions.close", action="ask")
@@ -218,7 +221,7 @@ async def close(call: Call, space: str, id: Id, body: Why) -> QuestionView:
         await close_question(tx, question, body.reason)
         return await view_of(tx, call.caller, question)
 
-    return await call.write(work)
+    return await composed.given(call, await call.write(work))
 
 
 @feature.alarm("session-deadline")

@@ -10,6 +10,7 @@ from blackboard.access.names import Name
 from blackboard.access.registry import agents_in
 from blackboard.board import Origin, Transaction, View
 from blackboard.board.limits import check_value
+from blackboard.server import composed
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
@@ -119,14 +120,16 @@ async def list_tasks(
     call: Call, space: str, state: State | None = None, limit: Limit = 100, after: TaskId | None = None
 ) -> Tasks:
     """List tasks, the newest first, each with how many of its steps are in each state."""
-    found, room = list[Task](), call.node.settings.page_bytes
+    found, next, room = list[Task](), None, call.node.settings.page_bytes
     async for task in listing.newest_first(call.board, space, after):
         if may_see(call.caller, task) and state in (None, (task := await whole(call, task)).state):
             if len(found) == limit or room <= 0:
-                return Tasks(await views.summaries_of(call.board, found), found[-1].id)
+                next = found[-1].id
+                break
             found.append(task)
             room -= len(task.goal)
-    return Tasks(await views.summaries_of(call.board, found), None)
+    await composed.gave_all(call, found)
+    return Tasks(await views.summaries_of(call.board, found), next)
 
 
 async def _at_rest(call: Call, space: str, id: str, wait: float) -> Task:
@@ -143,13 +146,15 @@ async def _at_rest(call: Call, space: str, id: str, wait: float) -> Task:
 async def get_task(call: Call, space: str, id: str, wait: Wait = 0) -> TaskView:
     """Read a task with its steps and their results, waiting while it is PENDING or RUNNING."""
     await _at_rest(call, space, id, wait)
-    return await views.view_of(call.board, *await call.node.part(Changes).whole(space, id))
+    shown = await views.view_of(call.board, *await call.node.part(Changes).whole(space, id))
+    return await composed.given(call, shown)
 
 
 @feature.operation("GET S/tasks/{id}/progress", "tasks.progress", action="read")
 async def get_progress(call: Call, space: str, id: str, wait: Wait = 0) -> TaskSummary:
     """Read a task's state and counts without its steps, waiting while it is PENDING or RUNNING."""
-    return await views.summary_of(call.board, await whole(call, await _at_rest(call, space, id, wait)))
+    task = await whole(call, await _at_rest(call, space, id, wait))
+    return await views.summary_of(call.board, await composed.given(call, task))
 
 
 async def _steer(call: Call, space: str, id: str, change: Callable[[Flow], Awaitable[None]]) -> TaskSummary:
