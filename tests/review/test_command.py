@@ -45,7 +45,9 @@ async def test_the_report_opens_with_one_screen_and_its_resume_command_asks_the_
     )
     top, _, rest = out.partition("\nEvidence\n")
     assert code == 4 and top.startswith("design.md: waiting for a person") and top.count("\n") <= 24
-    assert top.index("Missing") < top.index("disagreed") and "line 49" in rest
+    assert (
+        "not found" in top and top.index("Missing, or put in") < top.index("disagreed") and "line 49" in rest
+    )
 
     resume, record = (shlex.split(line)[3:] for line in out.splitlines()[-3::2])
     code, out, screen = at_a_terminal(*resume, "--format", "json", typed="nonsense\n1\nIt is enough.\n")

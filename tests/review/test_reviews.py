@@ -162,3 +162,17 @@ async def test_a_model_that_fails_approves_nothing_and_is_tried_again_on_resumin
         provider.replies = [scripted()]
         assert (await desk.review(desk.example, model=model))["outcome"] == "approved"
         assert await desk.inbox() == []
+
+
+async def test_a_gap_that_is_filled_in_other_words_under_an_old_heading_is_asked_again(desk, scripted):
+    added = "One office gets it on Monday, and we take it away if they complain."
+
+    def answer(prompt):
+        return "missing" if "switched on" in prompt and added not in prompt else None
+
+    async with model_server(scripted(answer=answer)) as provider:
+        model = await desk.allow(provider)
+        assert (await desk.review(desk.example, model=model))["status"]["rollout"] == "missing"
+        title, _, rest = desk.example.partition("\n")
+        report = await desk.review(f"{title}\n\n{added}\n{rest}", model=model)
+        assert report["status"]["rollout"] == "covered" and "security" not in report["asked"]

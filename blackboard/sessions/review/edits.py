@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from blackboard.prose import one_line
@@ -11,6 +12,8 @@ from blackboard.text import Document, Passage, Topic, TopicFinder, language, sen
 Lines = list[tuple[int, int]]
 
 _ENOUGH_TO_TELL_LANGUAGE = 150
+_ENOUGH_TO_SAY_SOMETHING = 4
+"""New words. Fewer are a correction."""
 
 
 class Change(NamedTuple):
@@ -81,6 +84,15 @@ class Edit:
         if any(self._bears_on(topic, change) for change in changes):
             return True
         return not found and self._may_fill_any_gap
+
+    @cached_property
+    def says_something_new(self) -> bool:
+        """In any words, and outside the new sections that a topic claims. Only a model can tell of what."""
+        claimed = self._new_titles.intersection(chain.from_iterable(self._fitting.values()))
+        added = [change for change in self._added if claimed.isdisjoint(change.passage.headings)]
+        words = {term for change in added for term in change.held}
+        words.difference_update(*(change.held for change in self._removed))
+        return len(words) >= _ENOUGH_TO_SAY_SOMETHING
 
     @cached_property
     def _may_fill_any_gap(self) -> bool:

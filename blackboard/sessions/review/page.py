@@ -16,7 +16,7 @@ _OUTCOMES: dict[str, tuple[str, Tone]] = {
 _TONES: dict[str, Tone] = {"covered": "good", "missing": "bad", "weak": "bad", "not_applicable": "quiet"}
 _TALLIED = {
     status: "unchecked" if status == "cannot_check" else status.replace("_", " ")
-    for status in (*ANSWERS, "undecided", "cannot_check", "open", "closed")
+    for status in (*ANSWERS, "not found", "undecided", "cannot_check", "open", "closed")
 }
 _HOW_TO_FILL = (
     "If one is there in other words, use its name above as a heading. "
@@ -35,7 +35,10 @@ def headline(report: Report) -> str:
 
 
 def summary(report: Report) -> list[Block]:
-    gaps = [(each.topic, _gap(each, report)) for each in _with(report, "missing")]
+    unfound = [(each.topic, _gap(each, report)) for each in _unfound(report)]
+    gaps = [
+        (each.topic, _gap(each, report)) for each in _with(report, "missing") if report.model or each.ruling
+    ]
     weak = [(each.topic, _gap(each, report)) for each in _with(report, "weak")]
     serious = [each for each in report.concerns if each.severity != "minor"][:_CONCERNS_ON_TOP]
     waiting = [(each.topic, _sides(each)) for each in _with(report, "undecided")]
@@ -53,7 +56,8 @@ def summary(report: Report) -> list[Block]:
         Paragraph(_method(report), "quiet"),
         *_since_last_version(report),
         *section("Missing", gaps, "bad"),
-        *([Paragraph(_HOW_TO_FILL, "quiet")] if gaps and not report.model else []),
+        *section("Missing, or put in words that this check does not know", unfound, "bad"),
+        *([Paragraph(_HOW_TO_FILL, "quiet")] if unfound else []),
         *section("Needs more", weak, "bad"),
         *section("Gravest concerns", [_concern(each) for each in serious], "bad"),
         *section("Cannot check", _unchecked(report), "waiting"),
@@ -78,7 +82,8 @@ def details(report: Report) -> Iterator[Block]:
     for finding in shown:
         basis = f" ({finding.basis})" if finding.basis else ""
         tone = _TONES.get(finding.status, "waiting")
-        yield Heading(f"{finding.topic}: {spoken(finding.status)}{basis}", 3, tone)
+        status = "not found" if finding in _unfound(report) else spoken(finding.status)
+        yield Heading(f"{finding.topic}: {status}{basis}", 3, tone)
         yield from evidence(finding)
 
 
@@ -96,8 +101,15 @@ def _with(report: Report, status: str) -> list[Finding]:
     return [finding for finding in report.findings if finding.status == status]
 
 
+def _unfound(report: Report) -> list[Finding]:
+    """A coverage check that finds nothing has not shown that nothing is there."""
+    return [each for each in _with(report, "missing") if not (report.model or each.ruling)]
+
+
 def _tally(report: Report) -> str:
     counts = {name: len(_with(report, status)) for status, name in _TALLIED.items()}
+    counts["not found"] = len(_unfound(report))
+    counts["missing"] -= counts["not found"]
     listed = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
     text = f"{counted(len(report.findings), 'question')} for a {report.stage} design: {listed}."
     if report.concerns:

@@ -15,7 +15,7 @@ from blackboard.errors import Problem
 from blackboard.sessions.panels.opinions import Opinion
 from blackboard.sessions.panels.questions import Question
 from blackboard.sessions.review.edits import Edit
-from blackboard.sessions.review.reviews import Asked, Concern, Progress, ReviewId
+from blackboard.sessions.review.reviews import GAPS, Asked, Concern, Progress, ReviewId
 from blackboard.text import Document, Format, Topic
 
 COVERAGE = ("coverage-words", "coverage-headings", "coverage-meaning")
@@ -143,6 +143,8 @@ def _touched(checks: Mapping[str, Check], earlier: Earlier, edit: Edit, by_model
         if id in questions
         and edit.touches(check, earlier.quotes(id), found=questions[id].answer == "covered")
     }
+    if by_model and edit.says_something_new:
+        touched |= {id for id in checks if id in questions and questions[id].answer in GAPS}
     # A panel that is still reading the old version would cite what may be gone.
     touched |= {id for id in checks if id in questions and questions[id].state == "open"}
     if by_model and edit.changes_anything and not touched:
