@@ -40,7 +40,7 @@ def digest(console: str, parts: Sequence[str], total: int, room: int) -> str:
 
 
 def escalation_notice(console: str, escalation: Escalation, withheld: bool) -> str:
-    what = "A loop was stopped" if escalation.kind == "loop" else "Your ruling is needed"
+    what = "A loop of agents" if escalation.kind == "loop" else "Your ruling is needed"
     text = WITHHELD if withheld else inert(escalation.text, 200)
     return f"{what} in {inert(escalation.space)}: {text}\n{escalation_link(console, escalation)}"
 

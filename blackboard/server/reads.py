@@ -17,6 +17,7 @@ from blackboard.board import Board, Event, Origin, Reference, Transaction
 from blackboard.board.history.audit import VersionsRead
 from blackboard.errors import Problem
 from blackboard.store.audit import READ
+from blackboard.tasks.records import Holder
 
 _BLOCK = 1024
 """Revisions to a row."""
@@ -36,8 +37,19 @@ class _Read(NamedTuple):
 _Call = tuple[Origin, list[_Read]]
 
 
+def _row_of(person: str, agent: str, revision: int) -> str:
+    return f"read/{person}/{agent}/{revision // _BLOCK:x}"
+
+
 def _row(origin: Origin, revision: int) -> str:
-    return f"read/{origin.caller.principal}/{origin.caller.actor}/{revision // _BLOCK:x}"
+    return _row_of(origin.caller.principal, origin.caller.actor, revision)
+
+
+async def were_read(board: Board, agent: Holder, revisions: Iterable[int]) -> list[int]:
+    """Those that the agent is recorded to have read, on any node."""
+    keys = {revision: _row_of(agent.person, agent.agent, revision) for revision in revisions}
+    bits = {key: int(row.value, 16) for key, row in (await board.rows_at(set(keys.values()))).items()}
+    return [revision for revision, key in keys.items() if bits.get(key, 0) >> revision % _BLOCK & 1]
 
 
 async def _record(calls: Sequence[_Call], tx: Transaction) -> None:

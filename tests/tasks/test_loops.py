@@ -2,6 +2,7 @@ import asyncio
 import itertools
 
 import pytest
+from support.api import Team
 from support.servers import eventually
 from support.tasks import do, inbox, rule_on_only, step, submit, worker
 
@@ -169,3 +170,26 @@ async def test_a_named_cause_is_counted_exactly(team):
     assert await told(team) == [["writes"], ["writes"]]
     for bad in ("team/9/brief", "nonsense", "_/1/_users/ana", "team/1/%00"):
         assert (await a.call("PUT", "S/entries/z", 1, headers={"Blackboard-Cause": bad})).status == 422
+
+
+@pytest.mark.parametrize("both_ways", [True, False])
+async def test_people_are_told_of_agents_that_poll_each_other_slowly(start, both_ways):
+    server = await start(max_hops=3)
+    team = await Team.gather(server.admin)
+    a, b = await agents(team)
+
+    async def take_turns():
+        for agent, other in [(a, b), (b, a)] * 6:
+            if both_ways or agent is a:
+                await agent.call("GET", f"S/entries/said/{other.name}")
+            server.skip(40)
+            await agent.put(f"S/entries/said/{agent.name}", 1, headers={"If-Match": "*"})
+        await server.node.reads.flush()
+        await server.node.board.flush()
+
+    await take_turns()
+    if both_ways:
+        assert await told(team) == [["suspected"], ["suspected"]]
+        await rule_on_only(team.ana, "acknowledge")
+        await take_turns()
+    assert await inbox(team.ana) == []

@@ -1,6 +1,6 @@
 """Messages between agents, read only by the two of them and their people."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Literal
 
 import msgspec
@@ -15,6 +15,7 @@ from blackboard.errors import Problem
 from blackboard.server import composed
 from blackboard.server.call import Body, Call, Limit, Wait
 from blackboard.server.catalogue import Feature
+from blackboard.server.circles import Circles
 from blackboard.server.node import Node
 from blackboard.sessions.escalations import Escalation
 from blackboard.sessions.session import Id
@@ -193,6 +194,12 @@ async def approval_withdrawn(node: Node, tx: Transaction, events: Sequence[Event
             and (request := value_of(event, Escalation)).kind == "message"
         ):
             await expire(node, tx, f"{event.space}/{request.question}", b"")
+
+
+@feature.service
+async def notice_circles(node: Node) -> AsyncIterator[None]:
+    node.board.listeners.append(Circles(node).notice)
+    yield
 
 
 @feature.ruling("loop")

@@ -20,7 +20,7 @@ from blackboard.board.shapes import details_of
 from blackboard.tasks.messages.loops import Loop, LoopFound
 from blackboard.tasks.records import Holder
 
-_NEW_WORK = frozenset({"step.started", "tuple.taken"})
+NEW_WORK = frozenset({"step.started", "tuple.taken"})
 _SHORTEST_BEAT = 0.2
 _LOOK_SECONDS = 0.05
 _TRUSTED_SECONDS = 3600
@@ -73,7 +73,7 @@ class Chains:
     def _notice(self, events: Sequence[Event]) -> None:
         for event in events:
             own_act = (
-                event.actor == event.principal or event.type in _NEW_WORK or event.action == "opinions.give"
+                event.actor == event.principal or event.type in NEW_WORK or event.action == "opinions.give"
             )
             if own_act and event.version:
                 self._starts[event.space, event.actor] = event.revision

@@ -1,4 +1,4 @@
-"""A loop that the server has stopped, and telling the people whose agents were in it."""
+"""A loop that the server has stopped or suspects, and telling the people whose agents were in it."""
 
 from typing import Literal
 
@@ -18,11 +18,21 @@ from blackboard.tasks.records import Holder
 LOOPS = "_loops/"
 
 _LOOK_BACK = 500
+_STOPPED = (
+    "loop.stopped",
+    "An agent of yours was in a loop, which has been stopped.",
+    "Agents that keep setting each other off are stopped, and their people are told.",
+)
+_SUSPECTED = (
+    "loop.suspected",
+    "An agent of yours may be in a loop.",
+    "This may be real work, so nothing was stopped. If it is not, stop the agent or revoke its token.",
+)
 
 
 class Loop(Struct):
     space: str
-    kind: Literal["delegation", "messages", "writes", "waiting"]
+    kind: Literal["delegation", "messages", "writes", "waiting", "suspected"]
     agents: list[Holder]
     detail: str
 
@@ -70,19 +80,20 @@ async def tell_people(rulebook: Rulebook, loop: Loop, tx: Transaction) -> None:
     if not untold:
         return
     caller, id = tx.origin.caller, f"loop-{tx.next_revision}"
+    type, text, reason = _SUSPECTED if loop.kind == "suspected" else _STOPPED
     with tx.acting_as(
         Origin.of_server("loops.stop", principal=caller.principal, trace_id=tx.origin.trace_id)
     ):
-        await tx.put(space.name, LOOPS + id, loop, type="loop.stopped", audience=audience_of(*loop.agents))
+        await tx.put(space.name, LOOPS + id, loop, type=type, audience=audience_of(*loop.agents))
         for person in untold:
             notice = Escalation(
                 space=space.name,
                 kind="loop",
                 question=id,
-                text=f"An agent of yours was in a loop, which has been stopped. {loop.detail}",
+                text=f"{text} {loop.detail}",
                 options=["acknowledge"],
                 code="loop",
-                reason="Agents that keep setting each other off are stopped, and their people are told.",
+                reason=reason,
                 subject=Raw(msgspec.json.encode(loop)),
             )
             opened = await escalate(tx, rules, notice, person, [person])
