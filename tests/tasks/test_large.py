@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 from support.api import Team
+from support.servers import ServerProcess
 from support.tasks import ack, do, inbox, state, states, step, steps_of, submit, take, worker
 
 from blackboard.tasks import flow
@@ -127,3 +128,20 @@ async def test_a_result_is_whole_or_says_that_it_is_not(start):
     task = await team.ana.get(f"S/tasks/{wide}")
     assert (task["result"], task["result_too_large"]) == (None, True)
     assert all(each["result_at"] for each in (await steps_of(team.ana, wide)).values())
+
+
+async def test_another_node_finishes_the_change_of_one_that_was_killed(postgres, http, tmp_path):
+    first, second = (ServerProcess(http, tmp_path / name, postgres) for name in "ab")
+    try:
+        team = await Team.gather((await first.start()).admin)
+        there = team.ana.at((await second.start()).url)
+        id = await submit(team.ana, *(step(f"s{n}") for n in range(3000)))
+        cursor = (await team.ana.get("S/entries"))["cursor"]
+        cancelling = asyncio.create_task(team.ana.post(f"S/tasks/{id}/cancel", {}))
+        await team.ana.get("S/events", prefix="_tasks/", cursor=cursor, wait=20, limit=1)
+        await first.kill()
+        await asyncio.gather(cancelling, return_exceptions=True)
+        assert await tally(there, id) == {"CANCELLED": 3000}
+    finally:
+        await first.stop()
+        await second.stop()
