@@ -22,7 +22,7 @@ from blackboard.tasks.states import COMPLETED, FAILED, RUNNING, WAITING_DEPENDEN
 
 _NO_RULE = CapabilityRule()
 _SETTLED = ("concluded", "closed")
-_SLICE_EFFORT = 400
+_SLICE_EFFORT = 250
 """A few milliseconds: each step that is read counts one, and so does each event and each 2 KiB of it."""
 
 
