@@ -67,7 +67,7 @@ async def test_finished_tasks_and_loop_alarms_are_told(team, receiver):
     )
     sent = await a.post("S/messages", {"type": "task_delegate", "recipient": "b"})
     await b.call("POST", "S/messages", {"type": "task_delegate", "recipient": "a", "parent": sent["id"]})
-    assert (await receiver.got(2))[1].json["message"].startswith("A loop was stopped in team")
+    assert (await receiver.got(2))[1].json["message"].startswith("A loop of agents in team")
 
 
 async def test_private_text_goes_only_to_a_channel_that_its_person_chose(team, receiver):
