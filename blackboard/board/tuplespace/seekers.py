@@ -3,6 +3,9 @@
 A new tuple wakes one taker: the earliest that it matches. It is then promised to that taker, and newcomers
 pass over it, until the take is committed or given up. A promise only settles turns. Who holds a tuple is
 settled in a transaction, which is what keeps nodes from giving it out twice.
+
+Nodes that empty one queue would all go for the same oldest tuples. So once an offer is lost, the template is
+contested: until no match is left, its takers choose inside their transaction, where one look serves a batch.
 """
 
 import asyncio
@@ -21,10 +24,14 @@ from blackboard.store import Event
 
 _FIRST_STRIDE = 3
 _MOST_RIVALS = 200
-_STRIDE_IN_TRANSACTION = 64
+_STRIDE_FOR_BATCH, _STRIDE_WITHIN_BATCH = 64, 8
+_LONGEST_CONTEST = 5000
+"""Revisions after which a search outside the lock notes again how far the queue has been emptied."""
 _REMEMBERED_TEMPLATES = 10_000
 
 Terms = tuple[str, ...]
+Sought = tuple[str, bytes, bool]
+"""A space, a template's identity, and whether it is to take."""
 
 
 class Seeker:
@@ -102,8 +109,10 @@ class Seekers:
         self._board = board
         self._turns = itertools.count()
         self._spaces: dict[str, _Waiting] = {}
-        self._searched: dict[tuple[str, bytes, bool], int] = {}
+        self._searched: dict[Sought, int] = {}
         """For templates in use, the position up to which no match is left, so that it is searched once."""
+        self._contested: set[Sought] = set()
+        self._last_glance: tuple[float, Sought] | None = None
         self._setbacks = 0
         self._searching = 0
         board.listeners.append(self._hear)
@@ -162,20 +171,32 @@ class Seekers:
             self._searching -= 1
         if len(self._searched) >= _REMEMBERED_TEMPLATES:
             self._searched.clear()
+            self._contested.clear()
         if setbacks == self._setbacks:
             reached = search.found.revision - 1 if search.found else through
             self._searched[name] = max(reached, self._searched.get(name, 0))
         if search.found:
             waiting.give(seeker, search.found)
 
-    async def glance(self, tx: Transaction, seeker: Seeker, after: int) -> Event | None:
-        """One step of a search, under the lock: for a taker whose offer another node was first to take."""
-        waiting = self._spaces.get(seeker.space)
+    def is_contested(self, space: str, template: Template) -> bool:
+        return (space, template.identity, True) in self._contested
+
+    async def glance(self, tx: Transaction, space: str, template: Template) -> Event | None:
+        """One step of a taker's search, under the lock. It leaves only hints in memory."""
+        sought, waiting = (space, template.identity, True), self._spaces.get(space)
         promised = waiting.promised if waiting else set()
-        search = Search(tx, seeker.space, seeker.template, after, self._board.head.revision, promised)
-        await anext(search.steps(_STRIDE_IN_TRANSACTION), None)
+        after = self._searched.get(sought, 0)
+        search = Search(tx, space, template, after, self._board.head.revision, promised)
+        # The transaction remembers what the first of a batch has read.
+        stride = _STRIDE_WITHIN_BATCH if self._last_glance == (tx.now, sought) else _STRIDE_FOR_BATCH
+        self._last_glance = tx.now, sought
+        await anext(search.steps(stride + min(len(promised), _MOST_RIVALS)), None)
+        if search.found and search.found.revision - after < _LONGEST_CONTEST:
+            self._contested.add(sought)
+        else:
+            self._contested.discard(sought)
         if found := search.found:
-            # The other takers of this batch have probably lost their offers too, and will go on from here.
+            # The other takers of this batch will go on from here.
             likely = (
                 row
                 for position, id in search.candidates.items()

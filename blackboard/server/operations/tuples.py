@@ -13,7 +13,7 @@ from blackboard.board.history.rollback import Change
 from blackboard.board.leases import Ending, Lease
 from blackboard.board.limits import check_value
 from blackboard.board.tuplespace import tuple_index, tuples
-from blackboard.board.tuplespace.seekers import Seeker, Seekers
+from blackboard.board.tuplespace.seekers import Seekers
 from blackboard.board.tuplespace.templates import Template, fields_of, terms
 from blackboard.board.tuplespace.tuple_index import TUPLES
 from blackboard.errors import Problem
@@ -134,7 +134,12 @@ async def take_tuple(call: Call, space: str, body: Take) -> Taken | None:
     """
     seekers = call.node.part(Seekers)
     seconds = body.lease or call.node.settings.default_lease
-    with seekers.join(space, await _template(call, body), takes=True) as taker:
+    template = await _template(call, body)
+    if seekers.is_contested(space, template) and (
+        taken := await _claim(call, space, template, None, seconds)
+    ):
+        return taken
+    with seekers.join(space, template, takes=True) as taker:
         while True:
             await seekers.search(taker)
             if taker.offer is None:
@@ -143,7 +148,7 @@ async def take_tuple(call: Call, space: str, body: Take) -> Taken | None:
             if taker.offer is None:
                 await _answer_repeat(call)
                 return None
-            taken = await _claim(call, taker, taker.offer, seconds)
+            taken = await _claim(call, space, template, taker.offer, seconds)
             seekers.close_offer(taker)
             if taken:
                 return taken
@@ -155,14 +160,16 @@ async def _answer_repeat(call: Call) -> None:
         await call.once.check(call.board)
 
 
-async def _claim(call: Call, taker: Seeker, offer: Event, seconds: float) -> Taken | None:
+async def _claim(
+    call: Call, space: str, template: Template, offer: Event | None, seconds: float
+) -> Taken | None:
     granted: list[Lease] = []
 
     async def work(tx: Transaction) -> Taken | None:
-        event, lease = offer, await tuples.take(tx, offer, seconds)
-        if lease is None and (other := await call.node.part(Seekers).glance(tx, taker, offer.revision)):
-            event, lease = other, await tuples.take(tx, other, seconds)
-        if lease is None:
+        event, lease = offer, offer and await tuples.take(tx, offer, seconds)
+        if lease is None and (event := await call.node.part(Seekers).glance(tx, space, template)):
+            lease = await tuples.take(tx, event, seconds)
+        if event is None or lease is None:
             return None
         granted.append(lease)
         return Taken(event.key, Raw(event.value or b""), lease.id, event.version, event.trace_id)
@@ -175,7 +182,7 @@ async def _claim(call: Call, taker: Seeker, offer: Event, seconds: float) -> Tak
                 await tuples.put_back(tx, lease.space, lease.key, standing)
 
     try:
-        rows = tuple_index.free_row(offer), tuples.standing_row(offer.space, offer.key)
+        rows = (tuple_index.free_row(offer), tuples.standing_row(space, offer.key)) if offer else ()
         return await call.write(work, rows=rows, may_miss=True)
     except asyncio.CancelledError:
         # The taker has gone and will never learn its lease, unless it can ask again with the same key.
