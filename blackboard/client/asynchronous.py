@@ -1,6 +1,5 @@
 """The client's calls. The blocking client runs these same ones."""
 
-import asyncio
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -68,7 +67,7 @@ class AsyncClient(Tasks, Messages, Files):
                 # With no current entry to show, a conflict on creating is with one that we may not read.
                 if problem.status not in (412, 428) or not (entry or problem.extra.get("current")):
                     raise
-            await asyncio.sleep(next(delays))
+            await self._transport.pause(next(delays))
 
     async def entries(self, prefix: str = "") -> Listing:
         """Every entry under a prefix, and the cursor from which to watch them."""
@@ -116,7 +115,7 @@ class AsyncClient(Tasks, Messages, Files):
                 except Problem as problem:
                     if problem.status not in TRY_AGAIN:
                         raise
-                await asyncio.sleep(delay)
+                await self._transport.pause(delay)
 
     async def watch(self, prefix: str = "", *, cursor: str | None = None) -> AsyncGenerator[Entry]:
         """Every change under a prefix, once and in order, however long the server is away."""

@@ -1,7 +1,6 @@
-"""The client for code without asyncio: the same calls, run on an event loop in a thread of its own.
+"""The client for code without asyncio: the same calls, each run to its end in the caller's thread.
 
-The thread is what renews a lease while the caller is busy, and what lets this client work in a notebook,
-whose own loop is already running.
+What has to go on meanwhile, such as renewing a lease, runs on an event loop in a thread of the client's own.
 """
 
 import asyncio
@@ -12,15 +11,15 @@ import sys
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from msgspec import UNSET
 
 from blackboard.client.asynchronous import AsyncClient, Fields
 from blackboard.client.holding import Held
 from blackboard.client.requests import Headers, Params
-from blackboard.client.shapes import Written
 from blackboard.client.tasks import Step
+from blackboard.client.thread_transport import ThreadTransport, closed
 
 if sys.platform == "win32":
     from asyncio import new_event_loop
@@ -32,24 +31,27 @@ T = TypeVar("T")
 
 
 def _call(
-    method: Callable[Concatenate[AsyncClient, P], Awaitable[T]],
+    method: Callable[Concatenate[AsyncClient, P], Awaitable[T]], *, on_loop: bool = False
 ) -> Callable[Concatenate["Client", P], T]:
     @functools.wraps(method)
     def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._run(method(self._client, *args, **kwargs))
+        if on_loop:
+            return self._on_loop(method(self._client, *args, **kwargs))
+        return self._here(method(self._direct, *args, **kwargs))
 
     return call
 
 
 def _iterate(
-    method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T]],
+    method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T]], *, on_loop: bool = False
 ) -> Callable[Concatenate["Client", P], Iterator[T]]:
     @functools.wraps(method)
     def iterate(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
-        items = method(self._client, *args, **kwargs)
+        client, run = (self._client, self._on_loop) if on_loop else (self._direct, self._here)
+        items = method(client, *args, **kwargs)
         while True:
             try:
-                yield self._run(anext(items))
+                yield run(anext(items))
             except StopAsyncIteration:
                 return
 
@@ -69,6 +71,8 @@ class Client:
         timeout: float = 30,
     ) -> None:
         self._client = AsyncClient(url, token, space=space, retry_for=retry_for, timeout=timeout)
+        self._connections = ThreadTransport(self._client.remote)
+        self._direct = self._client.over(self._connections)
         self._loop = new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="blackboard-client", daemon=True)
         self._thread.start()
@@ -87,7 +91,8 @@ class Client:
     def close(self) -> None:
         atexit.unregister(self.close)
         if self._thread.is_alive():
-            self._run(self._shut_down())
+            self._connections.close()
+            self._on_loop(self._shut_down())
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
@@ -100,12 +105,21 @@ class Client:
         await self._loop.shutdown_asyncgens()
         await self._client.close()
 
-    def _run(self, call: Awaitable[T]) -> T:
+    def _here(self, call: Awaitable[T]) -> T:
+        if not self._thread.is_alive():
+            raise closed()
+        try:
+            next(call.__await__())
+        except StopIteration as ended:
+            return cast(T, ended.value)
+        raise TypeError("Client cannot await anything. Use AsyncClient.")
+
+    def _on_loop(self, call: Awaitable[T]) -> T:
         async def awaiting() -> T:
             return await call
 
         if not self._thread.is_alive():
-            raise RuntimeError("This Client is closed, or was made before a fork. Make a new one.")
+            raise closed()
         future = asyncio.run_coroutine_threadsafe(awaiting(), self._loop)
         try:
             return future.result()
@@ -126,6 +140,7 @@ class Client:
         other._client = self._client.using(
             space=space, token=token, trace_id=trace_id, model=model, headers=headers
         )
+        other._direct = other._client.over(self._connections)
         return other
 
     def path(self, *parts: str) -> str:
@@ -134,13 +149,7 @@ class Client:
     def request(
         self, method: str, path: str, body: object = UNSET, *, params: Params = None, headers: Headers = None
     ) -> Any:
-        return self._run(self._client.request(method, path, body, params=params, headers=headers))
-
-    def update(self, key: str, change: Callable[[Any], object], *, default: object = None) -> Written:
-        # Off the loop, so that a slow function holds up no lease, and may itself call this client.
-        return self._run(
-            self._client.update(key, lambda value: asyncio.to_thread(change, value), default=default)
-        )
+        return self._here(self._direct.request(method, path, body, params=params, headers=headers))
 
     def take(
         self, template: Fields, *, where: Fields | None = None, wait: float | None = None, lease: float = 30
@@ -152,26 +161,27 @@ class Client:
 
     @contextmanager
     def _hold(self, taking: AbstractAsyncContextManager[T]) -> Iterator[T]:
-        held = self._run(taking.__aenter__())
+        held = self._on_loop(taking.__aenter__())
         try:
             yield held
         except BaseException as error:
-            self._run(taking.__aexit__(type(error), error, error.__traceback__))
+            self._on_loop(taking.__aexit__(type(error), error, error.__traceback__))
             raise
-        self._run(taking.__aexit__(None, None, None))
+        self._on_loop(taking.__aexit__(None, None, None))
 
     get = _call(AsyncClient.get)
     find = _call(AsyncClient.find)
     put = _call(AsyncClient.put)
+    update = _call(AsyncClient.update)
     delete = _call(AsyncClient.delete)
     entries = _call(AsyncClient.entries)
     page = _call(AsyncClient.page)
     txn = _call(AsyncClient.txn)
     confirm = _call(AsyncClient.confirm)
     rollback = _call(AsyncClient.rollback)
-    put_file = _call(AsyncClient.put_file)
-    get_file = _call(AsyncClient.get_file)
-    read_file = _iterate(AsyncClient.read_file)
+    put_file = _call(AsyncClient.put_file, on_loop=True)
+    get_file = _call(AsyncClient.get_file, on_loop=True)
+    read_file = _iterate(AsyncClient.read_file, on_loop=True)
     events = _call(AsyncClient.events)
     watch = _iterate(AsyncClient.watch)
     watch_pages = _iterate(AsyncClient.watch_pages)
@@ -186,7 +196,7 @@ class Client:
     cancel_task = _call(AsyncClient.cancel_task)
     retry_task = _call(AsyncClient.retry_task)
     next_step = _call(AsyncClient.next_step)
-    results = _call(AsyncClient.results)
+    results = _call(AsyncClient.results, on_loop=True)
     send = _call(AsyncClient.send)
     call = _call(AsyncClient.call)
     reply = _call(AsyncClient.reply)

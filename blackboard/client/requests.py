@@ -14,7 +14,8 @@ import aiohttp
 import msgspec
 from msgspec import UNSET
 
-from blackboard.client.transport import DEFAULT_URL, Transport, segment
+from blackboard.client.loop_transport import LoopTransport
+from blackboard.client.transport import DEFAULT_URL, Remote, Transport, segment, with_query
 from blackboard.client.values import decode, encode
 from blackboard.errors import Problem
 
@@ -46,10 +47,12 @@ class Requests:
         A call is repeated for ``retry_for`` seconds while the server is away. One attempt may take
         ``timeout`` seconds more than the wait that it asks for.
         """
-        self._transport = Transport(url or os.environ.get("BLACKBOARD_URL") or DEFAULT_URL, timeout)
+        self.remote = Remote(url or os.environ.get("BLACKBOARD_URL") or DEFAULT_URL, timeout)
+        self._streams = LoopTransport(self.remote)
+        self._transport: Transport = self._streams
         self._headers = _authorization(os.environ.get("BLACKBOARD_TOKEN", "") if token is None else token)
         self._retry_for = retry_for
-        self.url = self._transport.url
+        self.url = self.remote.url
         self.space = space or os.environ.get("BLACKBOARD_SPACE")
         self.trace_id: str | None = None
 
@@ -60,7 +63,13 @@ class Requests:
         await self.close()
 
     async def close(self) -> None:
-        await self._transport.close()
+        await self._streams.close()
+
+    def over(self, transport: Transport) -> Self:
+        """The same client, with all but its streams sent another way."""
+        other = copy.copy(self)
+        other._transport = transport
+        return other
 
     def using(
         self,
@@ -126,7 +135,7 @@ class Requests:
         """
         sent = self._headers.copy()
         if method != "GET":
-            sent["Idempotency-Key"] = secrets.token_urlsafe(16)
+            sent["Idempotency-Key"] = secrets.token_hex(16)
         if body is not UNSET:
             sent["Content-Type"] = "application/json"
         if headers:
@@ -134,8 +143,7 @@ class Requests:
         wait = (body if method == "POST" and isinstance(body, dict) else params or {}).get("wait")
         answer = await self._transport.exchange(
             method,
-            path,
-            params,
+            with_query(path, params),
             sent,
             None if body is UNSET else encode(body),
             wait if isinstance(wait, int | float) else 0,
@@ -154,5 +162,5 @@ class Requests:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Send or receive something large, such as a file. It is tried once, and has no time limit."""
         sent = {**self._headers, **(headers or {})}
-        async with await self._transport.open(method, path, params, sent, data, None) as response:
+        async with await self._streams.open(method, with_query(path, params), sent, data, None) as response:
             yield response

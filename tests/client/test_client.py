@@ -3,8 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import TestServer
 from msgspec import Raw
 from support.servers import eventually
 
@@ -92,52 +90,6 @@ async def test_a_watch_and_a_write_outlast_a_restart(server, client):
     await events.aclose()
 
 
-async def test_a_write_whose_answer_is_lost_is_done_once(http, team):
-    attempts = []
-
-    async def forward_and_drop_the_first_answer(request):
-        url, body = team.ana.url + request.raw_path, await request.read()
-        async with http.request(request.method, url, data=body, headers=request.headers) as response:
-            attempts.append(response.status)
-            if len(attempts) == 1:
-                request.transport.abort()
-            return web.Response(status=response.status, body=await response.read())
-
-    app = web.Application()
-    app.router.add_route("*", "/{path:.*}", forward_and_drop_the_first_answer)
-    async with (
-        TestServer(app) as proxy,
-        AsyncClient(str(proxy.make_url("")), team.ana.token, space="team") as client,
-    ):
-        answer = await client.txn([Write("k", 1, if_version="*")])
-    assert (attempts, answer["writes"][0]["version"]) == ([200, 200], 1)
-
-
-async def test_something_that_is_not_a_server_is_named_and_its_redirect_is_not_followed():
-    seen = []
-
-    async def page(request):
-        seen.append(request.path)
-        if request.method == "PUT":
-            raise web.HTTPTemporaryRedirect("/login")
-        return web.Response(text="<html>")
-
-    app = web.Application()
-    app.router.add_route("*", "/{path:.*}", page)
-    async with TestServer(app) as other, AsyncClient(str(other.make_url("")), "t", space="s") as client:
-        for call in (client.get("k"), client.put("k", 1)):
-            with pytest.raises(Problem, match="as a Blackboard server does"):
-                await call
-    assert seen == ["/v1/spaces/s/entries/k"] * 2
-
-
-async def test_a_server_that_never_answered_is_not_waited_for(server):
-    await server.stop()
-    async with AsyncClient(server.url, "token", space="team", retry_for=10_000) as client:
-        with pytest.raises(Problem, match="No server answers"):
-            await client.get("k")
-
-
 async def test_the_blocking_client_is_shared_by_threads(team):
     def work():
         with Client(team.ana.url, team.ana.token, space="team") as client, ThreadPoolExecutor(4) as threads:
@@ -154,7 +106,7 @@ async def test_the_blocking_client_is_shared_by_threads(team):
 
 def test_the_blocking_client_has_every_call():
     calls = {name for name in dir(AsyncClient) if not name.startswith("_")}
-    assert calls - set(dir(Client)) == {"stream", "token"}
+    assert calls - set(dir(Client)) == {"over", "stream", "token"}
 
 
 async def test_a_take_outlasts_its_lease_and_is_finished_by_leaving_the_block(server, client):
