@@ -97,8 +97,7 @@ def _binding(rules: ModelRules, spender: Spender, time: float) -> Iterator[tuple
 
 
 async def _spent(view: View, row: str) -> Spent:
-    found = await view.row(row)
-    return msgspec.json.decode(found.value, type=Spent) if found else Spent()
+    return await view.load_row(row, Spent) or Spent()
 
 
 async def cost_in(view: View, row: str) -> float:
@@ -228,8 +227,7 @@ async def settle(
     await _charge(tx, call, Spent(sum(tokens) - sum(reserved), used.cost - held, -1, -sum(reserved), -held))
     tx.drop_row(CALLS + id)
     row = f"{USAGE}{_periods(call.time)['day']}/{msgspec.json.encode(spender).decode()}"
-    earlier = await tx.row(row)
-    total = msgspec.json.decode(earlier.value, type=Used) if earlier else Used()
+    total = await tx.load_row(row, Used) or Used()
     total.add(used)
     tx.set_row(row, total)
     record = {**msgspec.structs.asdict(used), "kind": call.kind, "task": spender.task, "outcome": outcome}

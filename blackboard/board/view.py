@@ -70,6 +70,10 @@ class View(ABC):
         event = await self.get(space, key)
         return None if event is None else value_of(event, shape)
 
+    async def load_row(self, key: str, shape: type[T]) -> T | None:
+        row = await self.row(key)
+        return None if row is None else msgspec.json.decode(row.value, type=shape)
+
     async def entries(self, space: str, prefix: str, after: str | None = None) -> AsyncIterator[Event]:
         """Every entry under a prefix, in key order."""
         more = True

@@ -12,7 +12,6 @@ from blackboard.access.tokens import find_token
 from blackboard.board import SYSTEM, Caller, Transaction, View
 from blackboard.board.history.archive import SECRETS
 from blackboard.board.view import value_of
-from blackboard.connect.courier import load_row
 from blackboard.errors import Problem
 
 CHATS = "_chats/"
@@ -65,7 +64,7 @@ def issue_code(tx: Transaction) -> str:
 
 
 async def holder_of_code(view: View, code: str) -> Caller:
-    token_id = await load_row(view, _code_row(code), str)
+    token_id = await view.load_row(_code_row(code), str)
     if token_id is None:
         raise Problem(
             403, "bad_code", "That code is wrong, used or too old. Run `blackboard chat link` again."

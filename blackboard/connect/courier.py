@@ -33,11 +33,6 @@ def pause_after(failures: int, settings: Settings) -> float:
     return min(doubled, settings.delivery_longest_pause) * random.uniform(0.75, 1)
 
 
-async def load_row(view: View, key: str, shape: type[T]) -> T | None:
-    row = await view.row(key)
-    return None if row is None else msgspec.json.decode(row.value, type=shape)
-
-
 class Courier:
     def __init__(self, board: Board, kind: str, prefix: str) -> None:
         """The errands are planned again after each change to the server's entries under ``prefix``."""
@@ -58,7 +53,7 @@ class Courier:
     async def saved(self, key: str, shape: type[T]) -> T | None:
         if key in self._unsaved:
             return msgspec.json.decode(self._unsaved[key], type=shape)
-        return await load_row(self._board, key, shape)
+        return await self._board.load_row(key, shape)
 
     async def run(self, plan: Plan) -> None:
         """An errand runs for as long as the plan has its name."""

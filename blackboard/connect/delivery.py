@@ -14,7 +14,7 @@ from blackboard.access.gate import caller_of
 from blackboard.board import Board, Caller, Event, as_entry
 from blackboard.board.shapes import moment
 from blackboard.connect.addresses import check_allowed, web_destination
-from blackboard.connect.courier import Courier, load_row, pause_after
+from blackboard.connect.courier import Courier, pause_after
 from blackboard.connect.signatures import signed_headers
 from blackboard.connect.webhooks import Delivered, FailedEvent, Target, Webhook
 from blackboard.errors import Problem
@@ -56,7 +56,7 @@ class Delivery:
 
     async def run(self) -> None:
         hook = self._hook
-        target = await load_row(self._board, hook.secret_row, Target)
+        target = await self._board.load_row(hook.secret_row, Target)
         progress = await self._courier.saved(hook.progress_row, Delivered)
         if target is None or progress is None:
             return

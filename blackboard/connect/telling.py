@@ -19,7 +19,7 @@ from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.connect import wording
 from blackboard.connect.addresses import Destination, check_allowed
-from blackboard.connect.courier import Courier, Errand, load_row, pause_after
+from blackboard.connect.courier import Courier, Errand, pause_after
 from blackboard.connect.notices import CHANNELS, NOTEWORTHY, Channel, ChannelHealth, all_channels, reader_of
 from blackboard.errors import Problem
 from blackboard.sessions.escalations import ESCALATIONS, Escalation
@@ -68,7 +68,7 @@ class Teller:
     async def send(self, channel: Channel, title: str, parts: Sequence[str], total: int = 1) -> str | None:
         """Tell of ``total`` things, of which the first are worded. Gives the reason if it failed."""
         try:
-            url = await load_row(self._board, channel.secret_row, str) or ""
+            url = await self._board.load_row(channel.secret_row, str) or ""
             service = await self.open(url, channel.set_by)
         except Problem as problem:
             return problem.detail

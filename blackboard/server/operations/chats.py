@@ -14,7 +14,6 @@ from blackboard.board import SYSTEM, Transaction, View
 from blackboard.board.limits import as_key
 from blackboard.connect import chats, signatures
 from blackboard.connect.chats import CHATS, Chat, Kind
-from blackboard.connect.courier import load_row
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who, invalid
@@ -152,7 +151,7 @@ async def slash_command(node: Node, request: web.BaseRequest, path: dict[str, st
     if board.store.shared:
         await board.sync()
     chat = await _find(board, path["name"])
-    secret = await load_row(board, chat.secret_row, str) if chat else None
+    secret = await board.load_row(chat.secret_row, str) if chat else None
     if chat is None or secret is None:
         raise signatures.bad_signature()
     slack = chat.kind == "slack"

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from blackboard.access import logins
-from blackboard.access.logins import Invitation
+from blackboard.access import invitations, logins
+from blackboard.access.invitations import Invitation
 from blackboard.access.names import Name
 from blackboard.board import Transaction
 from blackboard.board.shapes import moment
@@ -63,7 +63,7 @@ async def create_invitation(call: Call, body: NewInvitation) -> SecretLink:
     )
 
     async def work(tx: Transaction) -> SecretLink:
-        url = f"{call.node.public_url}/console/join/{await logins.invite(tx, invitation)}"
+        url = f"{call.node.public_url}/console/join/{await invitations.invite(tx, invitation)}"
         return SecretLink(url, moment(tx.now + tx.settings.invitation_seconds))
 
     return await call.write(work)
@@ -89,7 +89,7 @@ async def list_invitations(call: Call) -> Invitations:
     """List the invitations that can still be accepted."""
     found = [
         Pending(each.name, each.spaces, each.invited_by, each.id, moment(expires))
-        for each, expires in await logins.open_invitations(call.board)
+        for each, expires in await invitations.open_invitations(call.board)
     ]
     return Invitations(sorted(found, key=lambda each: each.expires_at))
 
@@ -97,7 +97,7 @@ async def list_invitations(call: Call) -> Invitations:
 @feature.operation("DELETE /v1/invitations/{id}", "invitations.withdraw", who=Who.ADMIN)
 async def withdraw_invitation(call: Call, id: Name) -> None:
     """Make an invitation's link stop working."""
-    await call.write(lambda tx: logins.withdraw_invitation(tx, id))
+    await call.write(lambda tx: invitations.withdraw_invitation(tx, id))
 
 
 class Presented(Body):
@@ -109,7 +109,7 @@ async def preview_invitation(call: Call, body: Presented) -> Invited:
     """Read what an invitation offers, without using it up."""
     if call.board.store.shared:
         await call.board.sync()
-    invitation, _ = await logins.find_invitation(call.board, body.secret)
+    invitation, _ = await invitations.find_invitation(call.board, body.secret)
     return Invited(invitation.name, invitation.spaces, invitation.invited_by)
 
 
@@ -124,6 +124,6 @@ async def accept_invitation(call: Call, body: Presented) -> Accepted:
     await preview_invitation(call, body)
 
     async def work(tx: Transaction) -> Accepted:
-        return Accepted(*await logins.accept(tx, body.secret))
+        return Accepted(*await invitations.accept(tx, body.secret))
 
     return await call.write(work)

@@ -13,7 +13,6 @@ from blackboard.board import Event, Transaction, View
 from blackboard.board.limits import spend
 from blackboard.board.shapes import moment
 from blackboard.connect import notices, receivers, webhooks, wording
-from blackboard.connect.courier import load_row
 from blackboard.connect.notices import NOTEWORTHY, Channel, ChannelHealth
 from blackboard.connect.telling import Teller
 from blackboard.errors import Problem
@@ -112,7 +111,7 @@ async def list_channels(call: Call) -> Channels:
     """List where your notices go and whether they arrive, or as the admin everyone's."""
     shown = []
     for channel in await _visible(call, call.board):
-        health = await load_row(call.board, channel.health_row, ChannelHealth) or ChannelHealth()
+        health = await call.board.load_row(channel.health_row, ChannelHealth) or ChannelHealth()
         shown.append(ChannelView(**asdict(channel), **asdict(health)))
     return Channels(shown)
 

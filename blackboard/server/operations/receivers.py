@@ -12,7 +12,6 @@ from blackboard.access.gate import caller_for
 from blackboard.access.names import Name
 from blackboard.board import Transaction
 from blackboard.connect import receivers, signatures
-from blackboard.connect.courier import load_row
 from blackboard.connect.receivers import Receiver
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
@@ -131,7 +130,7 @@ async def receive(node: Node, request: web.BaseRequest, path: dict[str, str]) ->
     if board.store.shared:
         await board.sync()
     receiver = await receivers.find_receiver(board, path["id"])
-    secret = await load_row(board, receiver.secret_row, str) if receiver else None
+    secret = await board.load_row(receiver.secret_row, str) if receiver else None
     if receiver is None or secret is None:
         raise signatures.bad_signature()
     id = signatures.verify(secret, request.headers, body, board.now)

@@ -130,8 +130,7 @@ async def settle(call: Call, space: str, id: Label, body: Outcome) -> None:
     """Report what a reserved call used, and which model really answered."""
 
     async def work(tx: Transaction) -> None:
-        row = await tx.row(CALLS + id)
-        reservation = msgspec.json.decode(row.value, type=Reservation) if row else None
+        reservation = await tx.load_row(CALLS + id, Reservation)
         whose = reservation and (
             reservation.spender.space,
             reservation.spender.agent,

@@ -13,7 +13,7 @@ from blackboard.board import SYSTEM, Caller, Transaction, View
 from blackboard.board.cursors import revision_of
 from blackboard.board.limits import as_key, check_key_text
 from blackboard.connect import addresses, signatures, webhooks
-from blackboard.connect.courier import Courier, Errand, load_row
+from blackboard.connect.courier import Courier, Errand
 from blackboard.connect.delivery import Delivery
 from blackboard.connect.webhooks import WEBHOOKS, Delivered, FailedEvent, Target, Webhook
 from blackboard.errors import Problem
@@ -165,7 +165,7 @@ class WebhookView(Struct, kw_only=True):
 
 
 async def view_of(view: View, caller: Caller, hook: Webhook) -> WebhookView:
-    progress = await load_row(view, hook.progress_row, Delivered) or Delivered(revision=0)
+    progress = await view.load_row(hook.progress_row, Delivered) or Delivered(revision=0)
     failing = progress.failing
     for failure in filter(None, (failing, *progress.set_aside)):
         # The admin lists everyone's, and a key may be meant for a narrow audience.
