@@ -9,6 +9,8 @@ from blackboard.connect import chats
 from blackboard.connect.addresses import ALLOWED
 from blackboard.connect.connections import drop_those_without_secrets
 from blackboard.sessions.rules.rulebook import SERVER_RULES, SPACE_RULES
+from blackboard.store import Address
+from blackboard.tasks.records import TASKS, Step
 
 
 class Access(Carrier):
@@ -18,10 +20,13 @@ class Access(Carrier):
         self._keep_tokens = keep_tokens
         self._changes: dict[str, Event] = {}
         self._sensitive: dict[str, bool] = {}
+        self._started: set[Address] = set()
 
     def hear(self, event: Event) -> None:
         if event.space == SYSTEM:
             self._changes[event.key] = event
+        elif event.type == "step.started":
+            self._started.add((event.space, event.key))
         elif event.key == SENSITIVITY and event.value:
             self._sensitive[event.space] = value_of(event, Sensitivity).sensitive
 
@@ -32,8 +37,13 @@ class Access(Carrier):
         for space, sensitive in self._sensitive.items():
             if sensitive and await spaces.find_space(tx, space):
                 await set_sensitive(tx, space, True)
+        for address in sorted(self._started):
+            await _spend_approval(tx, await tx.get(*address))
         notes = []
         if not known and not self._keep_tokens:
+            async for listed in tx.entries(SYSTEM, spaces.space_key("")):
+                async for event in tx.entries(value_of(listed, spaces.Space).name, TASKS):
+                    await _spend_approval(tx, event if event.type == "step.ready" else None)
             for token in await tokens.all_tokens(tx):
                 await tokens.revoke(tx, token)
             notes += [
@@ -44,6 +54,13 @@ class Access(Carrier):
         if dropped := await drop_those_without_secrets(tx):
             notes.append(f"A backup holds no secrets, so these were left out: {', '.join(dropped)}.")
         return notes
+
+
+async def _spend_approval(tx: Transaction, event: Event | None) -> None:
+    """An approval is for one run, and this step may have had it. Its next taker sends it to a person."""
+    if event and (step := value_of(event, Step)).cleared:
+        step.cleared = step.paused = False
+        await tx.put(event.space, event.key, step, type=event.type)
 
 
 async def _withdraw_again(tx: Transaction, restored: Event, lost: Event) -> None:

@@ -2,8 +2,10 @@
 
 import gzip
 
+import pytest
 from support.api import Team
 from support.servers import Server, command, eventually
+from support.tasks import do, inbox, rule_on_only, step, submit, take, worker
 
 
 async def status_once_back(api, path="S/entries/brief"):
@@ -146,3 +148,23 @@ async def test_a_restore_elsewhere_lets_nobody_in_on_an_old_token(server, team, 
         assert (await ana.get("S/entries/brief"))["version"] == 1
     finally:
         await restored.stop()
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+async def test_an_approval_that_may_have_been_used_is_asked_for_again(
+    server, team, http, tmp_path, elsewhere
+):
+    bot = await worker(team.ana, "bot")
+    await submit(team.ana, step("pay", risk="spending"))
+    await rule_on_only(team.ana, "approve")
+    backup = (await team.admin.call("GET", "/v1/backup")).body
+    assert (await do(bot))["approved_by"] == "ana"
+    place = await Server(http, tmp_path / "new").start() if elsewhere else server
+    try:
+        await restore_and_restart(place, backup)
+        ana = team.ana.at(place.url)
+        ana.token = (await place.admin.post("/v1/users/ana/token"))["token"]
+        assert await take(await worker(ana, "bot")) is None
+        assert [each["code"] for each in await inbox(ana)] == ["approval"]
+    finally:
+        await place.stop()
