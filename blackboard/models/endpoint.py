@@ -85,7 +85,7 @@ class Endpoint:
             raise self._failure(response, answer.decode(errors="replace"))
         try:
             return msgspec.json.decode(answer, type=shape)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             detail = f"{self.url}{path} does not answer as this provider should ({error}). Check the URL."
             raise ModelError("model_unavailable", self._redact(detail)) from None
 
@@ -139,7 +139,7 @@ def checked_url(url: str) -> str:
 def _message(body: str) -> str:
     try:
         error = msgspec.json.decode(body, type=dict[str, Any])
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return body
     inner = error.get("error", error)
     return str(inner.get("message", body) if isinstance(inner, dict) else inner)

@@ -225,5 +225,5 @@ def _tool_calls(calls: list[_Call]) -> tuple[ToolCall, ...]:
 def _arguments(given: Any) -> Any:
     try:
         return msgspec.json.decode(given) if isinstance(given, str) else given
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return None

@@ -39,11 +39,12 @@ def read_value(text: str, shape: type[T]) -> T:
     for value in _json_values(text):
         try:
             candidate = msgspec.json.decode(json.dumps(value), type=shape)
-        except msgspec.DecodeError as error:
-            complaint = f"the JSON does not fit the schema: {error}"
-        else:
             if candidate not in found:
                 found.append(candidate)
+        except msgspec.DecodeError as error:
+            complaint = f"the JSON does not fit the schema: {error}"
+        except RecursionError:
+            raise InvalidReply("the JSON is nested too deep") from None
         if len(found) > 1:
             raise InvalidReply("the reply holds several different answers; give one")
     if not found:
