@@ -84,17 +84,18 @@ def _in_effect(grant: Grant, profile: Profile | None) -> dict[str, float]:
     return profile.capabilities if reads_tasks and (grant.actions is None or "read" in grant.actions) else {}
 
 
-async def capabilities_everywhere(view: View, caller: Caller) -> dict[str, dict[str, float]]:
+async def capabilities_in(view: View, caller: Caller, spaces: Collection[str]) -> dict[str, dict[str, float]]:
     """By space, in order."""
-    spaces = sorted(caller.spaces or ())
-    await view.prefetch([(space, _profile_key(caller.actor, caller.principal)) for space in spaces])
-    return {space: await capabilities_of(view, caller, space) for space in spaces}
+    token, key = await find_token(view, caller.token_id), _profile_key(caller.actor, caller.principal)
+    await view.prefetch([(space, key) for space in spaces])
+    return {
+        space: _in_effect(token.grant, await view.load(space, key, Profile)) if token else {}
+        for space in sorted(spaces)
+    }
 
 
 async def capabilities_of(view: View, caller: Caller, space: str) -> dict[str, float]:
-    token = await find_token(view, caller.token_id)
-    profile = await view.load(space, _profile_key(caller.actor, caller.principal), Profile)
-    return _in_effect(token.grant, profile) if token else {}
+    return (await capabilities_in(view, caller, [space]))[space]
 
 
 async def join(tx: Transaction, space: str, profile: Profile) -> None:

@@ -4,13 +4,13 @@ A step stands in the queue of its capability, and in a second that holds only it
 installed agent works for one asker at a time. A step that one agent must take stands in that agent's alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
 from blackboard.access.installed import Installed, all_installed, summon
 from blackboard.access.people import find_agent
-from blackboard.access.registry import capabilities_everywhere, capabilities_of
+from blackboard.access.registry import capabilities_in
 from blackboard.board import Board, Caller, Row, Transaction, View
 from blackboard.store import KeyRange
 from blackboard.tasks.flow import Flow
@@ -50,22 +50,30 @@ class Taker(Struct, frozen=True):
     """Those that it may take from, and its confidence in each."""
 
 
-async def taker_for(view: View, caller: Caller, space: str) -> Taker:
+async def _takers(view: View, caller: Caller, spaces: Collection[str]) -> list[Taker]:
     holder, name = Holder(caller.actor, caller.principal), await find_agent(view, caller.actor)
     for_one_asker = name is not None and name.installed
-    queues = {
-        _owners_queue(space, capability, holder.person)
-        if for_one_asker
-        else _open_queue(space, capability): confidence
-        for capability, confidence in (await capabilities_of(view, caller, space)).items()
-        if confidence > 0
-    }
-    return Taker(space, holder, queues | {_own_queue(space, holder): 1})
+
+    def taker(space: str, capabilities: dict[str, float]) -> Taker:
+        queues = {
+            _owners_queue(space, capability, holder.person)
+            if for_one_asker
+            else _open_queue(space, capability): confidence
+            for capability, confidence in capabilities.items()
+            if confidence > 0
+        }
+        return Taker(space, holder, queues | {_own_queue(space, holder): 1})
+
+    return [taker(*each) for each in (await capabilities_in(view, caller, spaces)).items()]
+
+
+async def taker_for(view: View, caller: Caller, space: str) -> Taker:
+    return (await _takers(view, caller, [space]))[0]
 
 
 async def takers_with_steps(board: Board, caller: Caller) -> list[Taker]:
     """The agent in each of its spaces where a step waits for it."""
-    takers = [await taker_for(board, caller, space) for space in await capabilities_everywhere(board, caller)]
+    takers = await _takers(board, caller, caller.spaces or ())
     rows = await board.store.first_rows([KeyRange.under(queue) for each in takers for queue in each.queues])
     filled = {queue_of(row.key) for row in rows}
     return [taker for taker in takers if not filled.isdisjoint(taker.queues)]

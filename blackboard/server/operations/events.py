@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from blackboard.access.registry import REGISTRY, capabilities_everywhere
+from blackboard.access.registry import REGISTRY, capabilities_in
 from blackboard.board import Entry, Event
 from blackboard.board.cursors import cursor_at, revision_of
 from blackboard.board.limits import check_key_text
@@ -76,7 +76,8 @@ def _work(items: list[Any]) -> Work:
 async def _answers_to(call: Call) -> list[bytes]:
     """The agent's name and its capabilities."""
     caller = call.caller
-    able = [name for names in (await capabilities_everywhere(call.board, caller)).values() for name in names]
+    by_space = await capabilities_in(call.board, caller, caller.spaces or ())
+    able = [name for names in by_space.values() for name in names]
     return [name.encode() for name in {caller.actor, *able}]
 
 

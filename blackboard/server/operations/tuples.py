@@ -166,7 +166,7 @@ async def _claim(
     granted: list[Lease] = []
 
     async def work(tx: Transaction) -> Taken | None:
-        event, lease = offer, offer and await tuples.take(tx, offer, seconds)
+        event, lease = offer, await tuples.take(tx, offer, seconds) if offer else None
         if lease is None and (event := await call.node.part(Seekers).glance(tx, space, template)):
             lease = await tuples.take(tx, event, seconds)
         if event is None or lease is None:
