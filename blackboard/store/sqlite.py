@@ -15,6 +15,7 @@ from blackboard.errors import Problem
 from blackboard.store.base import Lock, Parameters, Queries, Record, Store, not_scrubbed
 from blackboard.store.intact import Mark, check_pages, damaged
 from blackboard.store.records import Head
+from blackboard.store.sqlite_checkpoints import Checkpoints
 from blackboard.store.sqlite_keys import NewKeys
 from blackboard.store.sqlite_queries import Connected, Snapshot, select
 from blackboard.store.sqlite_schema import migrate
@@ -40,6 +41,7 @@ class SqliteStore(Connected, Store):
 
     def __init__(self, folder: Path, unindexed_events: int) -> None:
         self._unindexed_events = unindexed_events
+        self._turn = asyncio.Lock()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.path = folder / DATABASE_FILE
         self._folder_lock = filelock.FileLock(folder / "server.lock", thread_local=False)
@@ -65,7 +67,6 @@ class SqliteStore(Connected, Store):
                     f"Cannot open {self.path}: {error}. Is the disk full or failing?",
                 ) from error
             self._opened = opened.pop_all()
-        self._turn = asyncio.Lock()
         self._scanners = ThreadPoolExecutor(2, "scan")
         self._scanning = threading.local()
         self._scan_connections: list[apsw.Connection] = []
@@ -88,6 +89,9 @@ class SqliteStore(Connected, Store):
         self._writer = Writer(writing, NewKeys(writing, self._unindexed_events), mark)
         super().__init__(_connect(self.path), self._writer.new_keys)
         opened.callback(self.connection.close)
+        copying = _connect(self.path)
+        opened.callback(copying.close)
+        self._checkpoints = Checkpoints(writing, copying, self._turn)
 
     async def head(self) -> Head:
         """A commit is in the file a moment before its new keys are known, so this waits for it."""
@@ -102,6 +106,7 @@ class SqliteStore(Connected, Store):
                 yield self._writer
             finally:
                 self._writer.abandon()
+                self._checkpoints.start_if_due()
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Queries]:
@@ -116,8 +121,8 @@ class SqliteStore(Connected, Store):
     async def scrub(self) -> None:
         async with self._turn:
             await self._writer.run_slow("VACUUM")
-            ((busy, *_),) = await self._writer.run_slow("PRAGMA wal_checkpoint(TRUNCATE)")
-        if busy:
+            emptied = await self._checkpoints.empty_journal()
+        if not emptied:
             raise not_scrubbed()
 
     async def in_thread(self, work: Callable[[apsw.Connection], T]) -> T:
@@ -138,6 +143,7 @@ class SqliteStore(Connected, Store):
         """Nobody else appends to this file."""
 
     async def close(self) -> None:
+        await self._checkpoints.close()
         self._scanners.shutdown()
         self._writer.thread.shutdown()
         for connection in self._scan_connections:

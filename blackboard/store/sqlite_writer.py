@@ -20,8 +20,6 @@ _APPEND = f"INSERT OR FAIL INTO events VALUES ({', '.join('?' * len(Event.__stru
 _SET_ROW = f"INSERT OR REPLACE INTO side_rows ({ROW_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
 _DROP_ROW = "DELETE FROM side_rows WHERE key = ?"
 
-_CHECKPOINT_PAGES = 8000
-
 
 class _Pace:
     """Whether to wait for a commit on the event loop.
@@ -35,22 +33,16 @@ class _Pace:
     _QUICK_SECONDS = 0.001
     _SLOW_SECONDS = 0.005
     _TRIAL = 8
-    _IN_A_ROW = 200
-    """After these one goes to the thread, where alone the journal is copied into the database."""
 
     def __init__(self) -> None:
         self._quick = 0
-        self._on_loop = 0
 
     def on_loop(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> bool:
-        allowed = (
+        return (
             self._quick >= self._TRIAL
-            and self._on_loop < self._IN_A_ROW
             and len(events) + len(rows) <= self._FEW_CHANGES
             and sum(len(each.value or b"") for each in (*events, *rows.values()) if each) <= self._FEW_BYTES
         )
-        self._on_loop = self._on_loop + 1 if allowed else 0
-        return allowed
 
     def took(self, seconds: float) -> None:
         if seconds <= self._QUICK_SECONDS:
@@ -112,9 +104,9 @@ class Writer(Connected, Lock):
             indexing = self.new_keys.index(events) if events else None
         try:
             if not self._keys_ahead and self._pace.on_loop(events, rows):
-                self._end(checkpoint_at=0)
+                self._end()
             else:
-                await asyncio.get_running_loop().run_in_executor(self.thread, self._end, _CHECKPOINT_PAGES)
+                await asyncio.get_running_loop().run_in_executor(self.thread, self._end)
         except apsw.Error as error:
             # What a failed flush left in the journal is not served, but a restart may find it whole.
             raise outcome_unknown(str(error)) from error
@@ -123,8 +115,7 @@ class Writer(Connected, Lock):
             self.new_keys.committed(indexing)
             self._mark.advance(events[-1].revision)
 
-    def _end(self, checkpoint_at: int) -> None:
-        self.connection.wal_autocheckpoint(checkpoint_at)
+    def _end(self) -> None:
         began = perf_counter()
         try:
             self.connection.execute("COMMIT")
