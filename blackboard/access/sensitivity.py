@@ -13,6 +13,7 @@ from blackboard.arbiter import Rules
 from blackboard.board import SYSTEM, Caller, Event, Origin, Transaction, View
 
 SENSITIVITY = "_sensitivity"
+_QUOTE = ord('"')
 # Inside a JSON string the quotes would be escaped, so this matches a field and never prose.
 # Every write is searched for this, and a plain pattern in lowered text is the quickest way.
 _WORD = re.compile(b"sensitive")
@@ -47,7 +48,7 @@ async def notice_marks(tx: Transaction, events: Sequence[Event]) -> None:
     """The space is marked in the commit that brings the data, so nobody reads one without the other."""
     for event in events:
         value = event.value
-        if not value or not _WORD.search(value.lower()):
+        if not value or value[0] == _QUOTE or not _WORD.search(value.lower()):
             continue
         if event.version and event.space != SYSTEM and event.key != SENSITIVITY and _MARK.search(value):
             origin = Origin.of_server("sensitivity.mark", principal=event.principal, trace_id=event.trace_id)

@@ -14,16 +14,26 @@ from blackboard.store import Event
 
 SALT_BYTES = 16
 
+Seal = tuple[bytes, bytes]
+"""A new salt, and a value's digest with it."""
+
+_AT_ONCE = 256
+"""Salts drawn with one system call."""
+_salts: list[bytes] = []
 _encode = msgspec.json.Encoder().encode
-
-
-def salts(count: int) -> list[bytes]:
-    """Many for one system call."""
-    return list(struct.unpack(f"{SALT_BYTES}s" * count, os.urandom(count * SALT_BYTES)))
 
 
 def digest(salt: bytes, value: bytes | None) -> bytes:
     return sha256(salt + (value or b"")).digest()
+
+
+def seal(value: bytes | None) -> Seal:
+    try:
+        salt = _salts.pop()
+    except IndexError:
+        salt, *more = struct.unpack(f"{SALT_BYTES}s" * _AT_ONCE, os.urandom(_AT_ONCE * SALT_BYTES))
+        _salts.extend(more)
+    return salt, digest(salt, value)
 
 
 def link(previous: bytes, event: Event) -> bytes:

@@ -68,7 +68,6 @@ class Transaction(View):
         self._now = now
         self._staged: dict[Address, Event] = {}
         self._unwritten: set[Address] = set()
-        self._salts: list[bytes] = []
         self._read_rows: dict[str, Row | None] = {}
         self._row_changes: list[tuple[str, Row | None]] = []
         self._scans: dict[str, _Scan] = {}
@@ -226,6 +225,7 @@ class Transaction(View):
         value: bytes | None,
         audience: str | None,
         details: Details | None,
+        seal: chain.Seal | None = None,
     ) -> Event:
         """For a caller that has just read the key's latest version, and so knows the next."""
         origin, previous = self.origin, self.events[-1] if self.events else self._head
@@ -236,9 +236,7 @@ class Transaction(View):
             self.room -= len(value)
             if self.room < 0 and caller.token_id:
                 raise _too_much(self.settings)
-        if not self._salts:
-            self._salts = chain.salts(64 if self.events else 1)
-        salt = self._salts.pop()
+        salt, digest = seal or chain.seal(value)
         event = Event(
             previous.revision + 1,
             space,
@@ -254,7 +252,7 @@ class Transaction(View):
             audience,
             None if details is None else _encode(details),
             salt,
-            chain.digest(salt, value),
+            digest,
             b"",
             value,
         )

@@ -3,9 +3,12 @@
 from collections.abc import Collection
 from typing import Final, Literal
 
+from msgspec import Struct
+
+from blackboard.board import chain
 from blackboard.board.callers import Caller, Origin
 from blackboard.board.content.context_policy import keep_original, shared_part
-from blackboard.board.limits import check_keys
+from blackboard.board.limits import check_keys, check_value
 from blackboard.board.shapes import Details, Reference, as_entry, moment
 from blackboard.board.transaction import Transaction
 from blackboard.errors import Problem
@@ -67,11 +70,26 @@ def check_guard(caller: Caller, key: str, current: Event | None, guard: Guard) -
     )
 
 
+class Draft(Struct, gc=False):
+    """A value with all the work done on it that grows with its size, and that needs no lock."""
+
+    json: bytes
+    shared: bytes
+    """Without its private paragraphs."""
+    seal: chain.Seal
+
+    @classmethod
+    def of(cls, json: bytes, settings: Settings) -> "Draft":
+        check_value(json, settings)
+        shared = shared_part(json)
+        return cls(json, shared, chain.seal(shared))
+
+
 async def write_entry(
     tx: Transaction,
     space: str,
     key: str,
-    value: bytes,
+    value: Draft,
     guard: Guard,
     ttl: float | None = None,
     inputs: tuple[Reference, ...] = (),
@@ -85,10 +103,10 @@ async def write_entry(
     if ttl or inputs or file:
         details = Details(inputs=inputs, expires_at=moment(tx.now + ttl) if ttl else None, file=file)
     kind = "entry.updated" if current else "entry.created"
-    shared = shared_part(value)
-    event = tx.append(space, key, previous.version + 1 if previous else 1, kind, shared, None, details)
-    if shared is not value:
-        await keep_original(tx, event, value)
+    version = previous.version + 1 if previous else 1
+    event = tx.append(space, key, version, kind, value.shared, None, details, value.seal)
+    if value.shared is not value.json:
+        await keep_original(tx, event, value.json)
     if ttl:
         expire_at(tx, event, tx.now + ttl)
     return event

@@ -10,6 +10,7 @@ from blackboard.board import Entry, Event, Reference, Transaction, as_entry
 from blackboard.board.content.context_policy import as_written
 from blackboard.board.content.entries import (
     ANY_VERSION,
+    Draft,
     Guard,
     check_all_covered,
     check_all_writable,
@@ -21,18 +22,20 @@ from blackboard.board.content.entries import (
     write_entry,
 )
 from blackboard.board.cursors import cursor_at
-from blackboard.board.limits import check_key_text, check_value
+from blackboard.board.limits import check_key_text
 from blackboard.board.shapes import Version
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call, Limit, Seconds
 from blackboard.server.catalogue import Feature
 from blackboard.server.node import Node
+from blackboard.settings import Settings
 from blackboard.store import KeyRange
 
 feature = Feature("Entries")
 
 IfMatch = Annotated[str, Meta(description='The version to replace, as "3", or * for whichever is there.')]
 _STRIDE = 1024
+_STRIDE_BYTES = 512 * 1024
 _ETAG = re.compile(r'"([0-9]{1,15})"|([0-9]{1,15})')
 
 
@@ -75,10 +78,10 @@ async def put_entry(
 
     The body is the value. With `ttl`, this version is deleted after that many seconds.
     """
-    value, guard = bytes(body), guard_of(if_match)
+    guard = guard_of(if_match)
     check_writable(call.caller, key, call.node.settings)
-    check_value(value, call.node.settings)
-    await call.node.schemas.check(space, {key: value})
+    value = Draft.of(bytes(body), call.node.settings)
+    await call.node.schemas.check(space, {key: value.json})
 
     async def work(tx: Transaction) -> Written:
         return _written(await write_entry(tx, space, key, value, guard, ttl))
@@ -222,6 +225,22 @@ class Committed(Struct):
     revision: int
 
 
+async def _drafts(writes: list[Write], settings: Settings) -> dict[str, Draft]:
+    drafts: dict[str, Draft] = {}
+    size = 0
+    for write in writes:
+        if write.key in drafts:
+            raise Problem(422, "duplicate_key", f"{write.key} is written twice. Keep one of the writes.")
+        json = bytes(write.value)
+        if write.delete == bool(json):
+            raise Problem(422, "invalid_request", f"Give {write.key} either a value or delete: true.")
+        drafts[write.key] = Draft.of(json, settings)
+        if (size := size + len(json)) > _STRIDE_BYTES:
+            size = 0
+            await asyncio.sleep(0)
+    return drafts
+
+
 @feature.operation("POST S/txn", "entries.txn", action="write", withholds=True)
 async def transact(call: Call, space: str, body: Txn) -> Committed:
     """Check versions and write many keys, all or nothing. Version 0 means absent."""
@@ -229,15 +248,8 @@ async def transact(call: Call, space: str, body: Txn) -> Committed:
     _check_count(call, max(len(body.writes), len(body.checks)))
     check_all_covered(caller, [check.key for check in body.checks], settings)
     check_all_writable(caller, [write.key for write in body.writes], settings)
-    values: dict[str, bytes] = {}
-    for write in body.writes:
-        if write.key in values:
-            raise Problem(422, "duplicate_key", f"{write.key} is written twice. Keep one of the writes.")
-        value = values[write.key] = bytes(write.value)
-        if write.delete == bool(value):
-            raise Problem(422, "invalid_request", f"Give {write.key} either a value or delete: true.")
-        check_value(value, settings)
-    await call.node.schemas.check(space, values)
+    values = await _drafts(body.writes, settings)
+    await call.node.schemas.check(space, {key: value.json for key, value in values.items()})
     checked = {check.key: check.version for check in body.checks}
     inputs = tuple(check for check in body.checks if check.key not in values)
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 from blackboard.board import Transaction
 from blackboard.board.content import files
 from blackboard.board.content.context_policy import with_nothing_private
-from blackboard.board.content.entries import check_covered, check_guard, check_writable, write_entry
+from blackboard.board.content.entries import Draft, check_covered, check_guard, check_writable, write_entry
 from blackboard.board.content.files import MARKER, OBJECTS, Description, Measured, Stored
 from blackboard.board.shapes import Version, details_of
 from blackboard.board.view import value_of
@@ -98,7 +98,7 @@ async def put_file(call: Call, space: str, key: str, if_match: IfMatch | None = 
             raise Problem(408, "upload_too_slow", "The upload took over a day, and was dropped.")
         if storage.marker and (marker is None or marker.value != storage.marker):
             raise files.not_shared(objects)
-        event = await write_entry(tx, space, key, value, guard, file=name)
+        event = await write_entry(tx, space, key, Draft.of(value, tx.settings), guard, file=name)
         tx.drop_row(pending)
         tx.set_row(OBJECTS + name, Stored(event.revision, digest))
         return StoredFile(key, event.version, event.revision, body.size, digest)

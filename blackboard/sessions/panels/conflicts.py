@@ -7,7 +7,7 @@ from blackboard.access.gate import caller_for
 from blackboard.access.tokens import find_token
 from blackboard.arbiter import Rules
 from blackboard.board import Caller, Event, Origin, Reference, Transaction, View
-from blackboard.board.content.entries import check_writable, write_entry
+from blackboard.board.content.entries import Draft, check_writable, write_entry
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.sessions.panels.mediators import call_mediator
@@ -86,7 +86,7 @@ async def resolve(tx: Transaction, question: Question) -> None:
     elif reporter is None or proposal is None:
         outcome = f"Nothing was written, because the token of {question.asked_by} no longer allows it."
     else:
-        value = bytes(value_of(proposal, Proposal).value)
+        value = Draft.of(bytes(value_of(proposal, Proposal).value), tx.settings)
         with tx.acting_as(Origin(reporter, "conflicts.resolve", question.trace_id, proposal.model)):
             written = await write_entry(tx, space, judged.key, value, judged.version, inputs=(proposed,))
         outcome = f"{judged.key} is now at version {written.version}."
