@@ -11,14 +11,27 @@ stop_server() {
   fi
 }
 
-# A reader leaves `blackboard serve` running in another terminal.
+look_at_demo() {
+  exec 4< <(exec blackboard "$@")
+  local demo=$! line
+  while read -r -u 4 line && [[ $line != "Your inbox"* ]]; do :; done
+  says "Inbox" curl --silent --fail --location --cookie "" "${line##* }" || return 1
+  kill "$demo"
+  cat <&4 >/dev/null
+}
+
+# A reader leaves `blackboard serve` running in another terminal, and stops the demo after a look.
 blackboard() {
+  if [[ $1 == demo ]]; then
+    look_at_demo "$@"
+    return
+  fi
   if [[ $1 != serve ]]; then
     command blackboard "$@"
     return
   fi
   stop_server
-  exec 3< <(exec blackboard "$@" --port 0 --no-agents)
+  exec 3< <(exec blackboard "$@" --port 0 $([[ -n ${WHOLE_MANUAL:-} ]] || echo --no-agents))
   SERVER=$!
   local line
   read -r -u 3 line || return 1

@@ -1,5 +1,6 @@
 """Each page's examples are run in order, as a reader would. CONTRIBUTING.md lists the marks."""
 
+import asyncio
 import json
 import os
 import re
@@ -11,12 +12,14 @@ import sys
 import tempfile
 import tomllib
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from support import forking
-from support.manual import DOCS, ROOT, blocks
+from support.manual import DOCS, ROOT, Block, blocks
 from support.servers import clean_environment
+from support.stand_ins import stand_ins
 
 from blackboard.arbiter import Layer
 from blackboard.arbiter.checking import check
@@ -25,11 +28,26 @@ from blackboard.server.catalogue import load_catalogue
 
 HERE = Path(__file__).parent
 RUN = ("sh", "console", "python", "hidden")
-PAGES = {page.stem: blocks(page) for page in sorted(DOCS.glob("*.md"))}
+PAGES = {page.name: blocks(page) for page in sorted(DOCS.glob("*.md"))}
+# The README's marks are here, to keep its first screen clean. CI itself runs scripts/test.
+SCRIPTS, COMMANDS = blocks(ROOT / "README.rst")
+PAGES["README.rst"] = [
+    Block("server", "none", 0, {}),
+    replace(SCRIPTS, marks={"slow": "", "with": [("scripts/test", "test -x scripts/test")]}),
+    replace(COMMANDS, marks={"slow": "", "exits": "3"}),
+]
+WHOLE = bool(os.environ.get("WHOLE_MANUAL"))
+"""Run the slow blocks too, with agents. They install packages, so leave this to scripts/test-install."""
 
 
 def is_run(block):
-    return block.language in RUN and "not run" not in block.marks
+    return block.language in RUN and "not run" not in block.marks and (WHOLE or "slow" not in block.marks)
+
+
+def is_due(page):
+    if WHOLE:
+        return any("slow" in block.marks for block in page)
+    return any(map(is_run, page))
 
 
 @pytest.fixture(scope="module")
@@ -64,28 +82,49 @@ class Script:
             "" if server == "none" else "a_team",
         ]
         for block in PAGES[name]:
-            self.lines.append(f"WHERE=docs/{name}.md:{block.line} EXITS='{block.marks.get('exits', '')}'")
+            self.lines.append(f"WHERE={name}:{block.line} EXITS='{block.marks.get('exits', '')}'")
             source = kept / f"line_{block.line}"
             source.write_text(block.text, encoding="utf-8")
             if file := block.marks.get("file"):
                 self.lines.append(f"cp {shlex.quote(str(source))} {file}; chmod +x {file}")
             elif is_run(block):
                 text = block.text
+                for example, real in block.marks.get("with", ()):
+                    assert example in text, f"{name}:{block.line} has no {example}"
+                    text = text.replace(example, real)
                 if block.language == "python":
                     text = f"run-python {shlex.quote(str(source))}"
                 elif block.language == "console":
-                    text = "\n".join(self._typed(block))
+                    text = "\n".join(self._typed(text))
                 self.lines.append(f"(\n{text}\n) &" if "background" in block.marks else text)
 
-    def _typed(self, block):
+    def _typed(self, text):
         """A name before the prompt, as in ``ana$``, says whose token is used."""
-        _, *parts = re.split(r"^(\w*)\$ +((?:.*\\\n)*.*)\n", block.text, flags=re.MULTILINE)
+        _, *parts = re.split(r"^(\w*)\$ +((?:.*\\\n)*.*)\n", text, flags=re.MULTILINE)
         for person, line, shown in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
             output = self.kept / f"output_{len(self.shown)}"
             self.shown[output] = shown
             token = f"BLACKBOARD_TOKEN=${person.upper()} " if person else ""
             yield f"{token}eval {shlex.quote(line)} >{shlex.quote(str(output))} 2>&1"
             yield f"cat {shlex.quote(str(output))}"
+
+
+def run_script(folder, environment):
+    with (folder / "log").open("w") as log:
+        shell = subprocess.Popen(
+            ["bash", folder / "page.sh"],
+            cwd=folder / "work",
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            process_group=0,
+        )
+    with suppress(subprocess.TimeoutExpired):
+        shell.wait(500 if WHOLE else 90)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(shell.pid, signal.SIGKILL)
+    return shell.wait()
 
 
 def matches(shown, printed):
@@ -95,34 +134,28 @@ def matches(shown, printed):
 
 
 @pytest.mark.skipif(not all(map(shutil.which, ("bash", "curl", "jq"))), reason="needs bash, curl and jq")
-@pytest.mark.parametrize("name", [name for name, found in PAGES.items() if any(map(is_run, found))])
-def test_a_page_runs(name, programs, tmp_path):
-    for folder in ("kept", "work"):
-        (tmp_path / folder).mkdir()
-    shutil.copytree(ROOT / "examples", tmp_path / "work/examples")
+@pytest.mark.parametrize("name", [name for name, page in PAGES.items() if is_due(page)])
+@pytest.mark.timeout(600)
+async def test_a_page_runs(name, programs, tmp_path):
+    (tmp_path / "kept").mkdir()
+    if WHOLE:
+        subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path / "work"], check=True)
+    else:
+        shutil.copytree(ROOT / "examples", tmp_path / "work/examples")
+    shutil.copy(ROOT / "examples/design.md", tmp_path / "work")
     script = Script(name, tmp_path / "kept")
-    (tmp_path / "page.sh").write_text("\n".join([*script.lines, "stop_server\n"]), encoding="utf-8")
-    environment = clean_environment(
-        PATH=os.pathsep.join([programs, str(Path(sys.executable).parent), os.environ["PATH"]]),
-        BLACKBOARD_DATA=str(tmp_path / "data"),
-        BROWSER="true",
-        TESTS=str(HERE),
-    )
-    with (tmp_path / "log").open("w") as log:
-        shell = subprocess.Popen(
-            ["bash", tmp_path / "page.sh"],
-            cwd=tmp_path / "work",
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            process_group=0,
+    text = "\n".join([*script.lines, "stop_server\n"])
+    (tmp_path / "page.sh").write_text(text, encoding="utf-8")
+    async with stand_ins(text, tmp_path) as variables:
+        environment = clean_environment(
+            PATH=os.pathsep.join([programs, str(Path(sys.executable).parent), os.environ["PATH"]]),
+            BLACKBOARD_DATA=str(tmp_path / "data"),
+            BROWSER="true",
+            LOG=str(tmp_path / "log"),
+            **variables,
         )
-    with suppress(subprocess.TimeoutExpired):
-        shell.wait(90)
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(shell.pid, signal.SIGKILL)
-    code, printed = shell.wait(), (tmp_path / "log").read_text()
+        code = await asyncio.to_thread(run_script, tmp_path, environment)
+    printed = (tmp_path / "log").read_text()
     outputs = sorted(filter(Path.exists, script.shown), key=lambda output: output.stat().st_mtime_ns)
     if code or "Traceback" in printed:
         pytest.fail(f"{printed[-2000:]}\n{outputs[-1].read_text()[-1000:] if outputs else ''}", pytrace=False)
@@ -136,13 +169,13 @@ def test_the_other_blocks_load(name):
     for block in PAGES[name]:
         assert block.marks.get("not run") != "", f"line {block.line} gives no reason"
         if block.language == "python":
-            compile(block.text, f"{name}.md:{block.line}", "exec")
+            compile(block.text, f"{name}:{block.line}", "exec")
         elif block.language == "json":
             json.loads(block.text)
         elif block.language == "toml":
             tomllib.loads(block.text)
         elif block.language == "yaml" and "not run" not in block.marks:
-            layer = Layer(f"{name}.md:{block.line}", block.text)
+            layer = Layer(f"{name}:{block.line}", block.text)
             content = parse(layer).plain()
             if "goal" in content:
                 load_catalogue().operations["tasks.submit"].parse_body(json.dumps(content).encode())

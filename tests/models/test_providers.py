@@ -5,6 +5,7 @@ import traceback
 
 import pytest
 from aiohttp import web
+from support.manual import documented
 from support.model_server import chat, model_server, refusal
 
 from blackboard.models import Image, ModelError, Tool, Usage, open_embedder, open_model
@@ -177,15 +178,7 @@ async def test_anthropic_stop_reasons(stop, code):
 
 
 async def test_a_provider_is_a_plugin(tmp_path, monkeypatch):
-    (tmp_path / "echo_provider.py").write_text(
-        "from blackboard.models import Adapter, Completion\n"
-        "class Echo(Adapter):\n"
-        "    name, context = 'echo', 1000\n"
-        "    async def complete(self, request):\n"
-        "        return Completion(text=request.messages[-1].text, model='echo')\n"
-        "async def connect(connection):\n"
-        "    return Echo()\n"
-    )
+    (tmp_path / "echo_provider.py").write_text(documented("models.md", "class Echo"))
     (info := tmp_path / "echo-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: echo\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[blackboard.models]\necho = echo_provider:connect\n")

@@ -14,7 +14,9 @@ ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 PAGES = sorted([*DOCS.rglob("*.md"), *ROOT.glob("*.md"), *ROOT.glob("examples/*/README.md")])
 
-_MARK = re.compile(r"<!-- (not run|file|exits|background|run|server)(?::\s(.*?))?\s-->", re.DOTALL)
+_MARK = re.compile(
+    r"<!-- (not run|file|exits|background|run|slow run|slow|with|server)(?::\s(.*?))?\s-->", re.DOTALL
+)
 
 
 @dataclass
@@ -24,12 +26,18 @@ class Block:
     language: str
     text: str
     line: int
-    marks: dict[str, str]
+    marks: dict
+
+
+def _as_markdown(rst):
+    """The README's blocks, each on the line where it was."""
+    return re.sub(r"(?m)^\.\. code:: (\w+)\n\n((?:    .*\n)+)\n", r"\n```\1\n\2```\n", rst)
 
 
 @functools.cache
 def tokens(page):
-    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+    text = page.read_text(encoding="utf-8")
+    return MarkdownIt().enable("table").parse(_as_markdown(text) if page.suffix == ".rst" else text)
 
 
 def blocks(page):
@@ -40,8 +48,14 @@ def blocks(page):
             marks = {}
         elif token.type == "html_block":
             for name, value in _MARK.findall(token.content):
-                if name in ("run", "server"):
-                    found.append(Block("hidden" if name == "run" else name, value, token.map[0] + 1, {}))
+                if name == "server":
+                    found.append(Block(name, value, token.map[0] + 1, {}))
+                elif name in ("run", "slow run"):
+                    found.append(
+                        Block("hidden", value, token.map[0] + 1, {} if name == "run" else {"slow": ""})
+                    )
+                elif name == "with":
+                    marks.setdefault(name, []).append(value.split(" => "))
                 else:
                     marks[name] = value
     return found
