@@ -14,8 +14,8 @@ from statistics import median
 from benchmarks.peers import blackboard
 from blackboard.access.spaces import create_space
 from blackboard.arbiter import Case, Rules, Seat, Vote, decide, load_rules, read_layer
+from blackboard.arbiter.hindsight.simulation import Simulation, with_target
 from blackboard.arbiter.learning.learnt import Learnt
-from blackboard.arbiter.simulation import Simulation, with_target
 from blackboard.board import Origin, Transaction
 from blackboard.server.node import Node, Options
 from blackboard.server.running import running

@@ -11,8 +11,8 @@ from pathlib import Path
 from statistics import fmean, median
 
 from blackboard.arbiter import load_rules
-from blackboard.arbiter.recordings import Recording, read_recording
-from blackboard.arbiter.simulation import Simulation, Summary, with_target
+from blackboard.arbiter.hindsight.recordings import Recording, read_recording
+from blackboard.arbiter.hindsight.simulation import Simulation, Summary, with_target
 
 TARGET = 0.1
 SEEDS = range(20)

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from blackboard.arbiter.model_rules import Budget, ModelChoice, ModelRules
+from blackboard.arbiter.sections.models import Budget, ModelChoice, ModelRules
 from blackboard.board import Origin, Transaction, View, team_of
 from blackboard.board.shapes import moment
 from blackboard.errors import Problem

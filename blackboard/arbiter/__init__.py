@@ -3,9 +3,9 @@
 from blackboard.arbiter.authority import authority_notice, is_suggestion
 from blackboard.arbiter.case import Answer, Case, Seat, Verdict, Vote
 from blackboard.arbiter.decision import decide, decide_recommendation
-from blackboard.arbiter.layers import Layer
-from blackboard.arbiter.loading import load_rules, read_layer
-from blackboard.arbiter.rules import Domain, Rule, Rules
+from blackboard.arbiter.files.layers import Layer
+from blackboard.arbiter.files.loading import load_rules, read_layer
+from blackboard.arbiter.sections.rules import Domain, Rule, Rules
 
 __all__ = [
     "Answer",

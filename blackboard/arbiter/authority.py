@@ -3,7 +3,7 @@
 from collections import Counter
 
 from blackboard.arbiter.case import Case, Seat
-from blackboard.arbiter.rules import Rules
+from blackboard.arbiter.sections.rules import Rules
 
 
 def is_suggestion(rules: Rules, domain: str | None, seat: Seat) -> bool:

@@ -7,7 +7,7 @@ from blackboard.arbiter.case import Answer, Case, Outcome, Verdict
 from blackboard.arbiter.hearing import Hearing, RuleFailed
 from blackboard.arbiter.learning.judgement import judge, standing, why_unsure
 from blackboard.arbiter.learning.learnt import Learnt, ballots_of
-from blackboard.arbiter.rules import Rule, Rules
+from blackboard.arbiter.sections.rules import Rule, Rules
 from blackboard.arbiter.weighing import shortfall
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from blackboard.arbiter.authority import may_veto, panel_weights
 from blackboard.arbiter.case import Answer, Case, Outcome, Verdict
-from blackboard.arbiter.conditions import ConditionFailed, holds
-from blackboard.arbiter.rules import Rule, Rules, Thresholds
+from blackboard.arbiter.sections.conditions import ConditionFailed, holds
+from blackboard.arbiter.sections.rules import Rule, Rules, Thresholds
 from blackboard.arbiter.weighing import PLACES, scale_of, weigh
 from blackboard.arbiter.wording import listed
 

@@ -5,7 +5,7 @@ import math
 from msgspec import Struct
 
 from blackboard.arbiter.case import Answer, Case, Vote
-from blackboard.arbiter.rules import Thresholds
+from blackboard.arbiter.sections.rules import Thresholds
 
 # Shares are rounded to this many places before any comparison, so that 0.6 - 0.4 reaches a margin of 0.2.
 PLACES = 9

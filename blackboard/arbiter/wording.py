@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from blackboard.arbiter.case import Answer, Case
-from blackboard.arbiter.rules import Thresholds
+from blackboard.arbiter.sections.rules import Thresholds
 from blackboard.arbiter.weighing import Tally
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from blackboard.arbiter.model_rules import ModelChoice
+from blackboard.arbiter.sections.models import ModelChoice
 from blackboard.client import AsyncClient
 from blackboard.models.attempts import IMAGE_TOKENS, MARGIN_TOKENS, Exchange, Patience, usage_of
 from blackboard.models.failures import ModelError

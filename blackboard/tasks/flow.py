@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from blackboard.access.installed import Installed, all_installed
 from blackboard.arbiter import Rules
-from blackboard.arbiter.task_rules import CapabilityRule
+from blackboard.arbiter.sections.tasks import CapabilityRule
 from blackboard.board import Details, Event, Reference, Row, Transaction, leases
 from blackboard.sessions.convening import close_session
 from blackboard.sessions.escalations import withdraw

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from support.panels import case_of, honest, opposite, rules_from, synthetic
 
 from blackboard.arbiter import decide
+from blackboard.arbiter.hindsight.simulation import Simulation
 from blackboard.arbiter.learning.fitting import PanelModel, fit
 from blackboard.arbiter.learning.history import Example, History
 from blackboard.arbiter.learning.learnt import Learnt
 from blackboard.arbiter.learning.table import Table
-from blackboard.arbiter.simulation import Simulation
 
 TARGET = "rules: [{id: learn, target_error: 0.1}]"
 

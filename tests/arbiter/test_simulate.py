@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 from support.panels import honest, synthetic
 
-from blackboard.arbiter.recordings import read_recording
+from blackboard.arbiter.hindsight.recordings import read_recording
 from blackboard.cli import main
 from blackboard.errors import Problem
 

@@ -8,12 +8,12 @@ from ruamel.yaml import YAML
 from support.panels import case_of, honest, opposite, rules_from, synthetic
 
 from blackboard.arbiter import Layer, Vote, decide
-from blackboard.arbiter.checking import check, rule_file_schema
-from blackboard.arbiter.explanation import explain
-from blackboard.arbiter.loading import DEFAULTS, PRESETS, shipped_layer
-from blackboard.arbiter.past import Past
-from blackboard.arbiter.replay import Replay
-from blackboard.arbiter.tuning import tune_file
+from blackboard.arbiter.files.checking import check, rule_file_schema
+from blackboard.arbiter.files.loading import DEFAULTS, PRESETS, shipped_layer
+from blackboard.arbiter.hindsight.explanation import explain
+from blackboard.arbiter.hindsight.past import Past
+from blackboard.arbiter.hindsight.replay import Replay
+from blackboard.arbiter.hindsight.tuning import tune_file
 from blackboard.cli import main
 from blackboard.errors import Problem
 

@@ -22,8 +22,8 @@ from support.servers import clean_environment
 from support.stand_ins import stand_ins
 
 from blackboard.arbiter import Layer
-from blackboard.arbiter.checking import check
-from blackboard.arbiter.layers import parse
+from blackboard.arbiter.files.checking import check
+from blackboard.arbiter.files.layers import parse
 from blackboard.server.catalogue import load_catalogue
 
 HERE = Path(__file__).parent

@@ -11,7 +11,7 @@ with atheris.instrument_imports(include=["blackboard", "ruamel", "markdown_it"])
     import markdown_it  # noqa: F401  Imported here so that it is instrumented.
     from faults import test_fuzz as properties
 
-    from blackboard.arbiter.conditions import check_condition
+    from blackboard.arbiter.sections.conditions import check_condition
 
 folder = Path(tempfile.mkdtemp())
 

@@ -15,8 +15,8 @@ from aiohttp.test_utils import RawTestServer
 from faults.length import LONG
 from support.model_server import chat, model_server
 
-from blackboard.arbiter.conditions import check_condition
-from blackboard.arbiter.layers import Layer, parse
+from blackboard.arbiter.files.layers import Layer, parse
+from blackboard.arbiter.sections.conditions import check_condition
 from blackboard.cli.shared.documents import read_document
 from blackboard.errors import Problem
 from blackboard.models import ModelError, Tool, open_model

@@ -18,8 +18,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from blackboard.arbiter import Layer, load_rules
-from blackboard.arbiter.checking import check
-from blackboard.arbiter.recordings import read_recording
+from blackboard.arbiter.files.checking import check
+from blackboard.arbiter.hindsight.recordings import read_recording
 from blackboard.board.content.context_policy import shared_part, shared_text
 from blackboard.board.cursors import revision_of
 from blackboard.board.history.verifying import parse_head

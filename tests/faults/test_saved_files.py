@@ -3,8 +3,8 @@
 import pytest
 
 from blackboard.arbiter import Layer, load_rules
-from blackboard.arbiter.conditions import holds
-from blackboard.arbiter.recordings import read_recording
+from blackboard.arbiter.hindsight.recordings import read_recording
+from blackboard.arbiter.sections.conditions import holds
 from blackboard.cli.work.plans import read_plan
 from blackboard.errors import Problem
 from blackboard.text import split

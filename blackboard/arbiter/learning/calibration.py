@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from blackboard.arbiter.interval import wilson
 from blackboard.arbiter.learning.history import Example
+from blackboard.arbiter.learning.interval import wilson
 from blackboard.arbiter.learning.learnt import SCORE_LIMIT, Audits, Curve, Point
 from blackboard.arbiter.learning.regression import USUAL_PANEL
 from blackboard.arbiter.learning.table import Flags, Floats, Indexes

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from blackboard.arbiter.learning.learnt import Audits, Ballot, Learnt, Point
-from blackboard.arbiter.rules import Rule
+from blackboard.arbiter.sections.rules import Rule
 from blackboard.arbiter.wording import listed, shown
 
 PROBATION_AUDIT_RATE = 0.25

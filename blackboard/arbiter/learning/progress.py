@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from blackboard.arbiter.learning.judgement import standing
 from blackboard.arbiter.learning.learnt import FAMILIAR_AFTER, Audits, Learnt, Point
-from blackboard.arbiter.rules import Rules
+from blackboard.arbiter.sections.rules import Rules
 
 
 class Trust(Struct):

@@ -16,7 +16,7 @@ from blackboard.access.address import announced
 from blackboard.agents.discovery import find_plugins
 from blackboard.agents.supervision import try_loading
 from blackboard.arbiter import load_rules, read_layer
-from blackboard.arbiter.model_rules import ModelRules
+from blackboard.arbiter.sections.models import ModelRules
 from blackboard.board import Board
 from blackboard.cli.shared.clients import connect
 from blackboard.cli.shared.database import database_option

@@ -10,10 +10,10 @@ import click
 import msgspec
 
 from blackboard.arbiter import load_rules, read_layer
-from blackboard.arbiter.explanation import Explanation
+from blackboard.arbiter.hindsight.explanation import Explanation
+from blackboard.arbiter.hindsight.proposal import Proposal
+from blackboard.arbiter.hindsight.replay import ReplayReport
 from blackboard.arbiter.learning.progress import Progress
-from blackboard.arbiter.proposal import Proposal
-from blackboard.arbiter.replay import ReplayReport
 from blackboard.cli.rules import reports
 from blackboard.cli.shared.advice import command_line
 from blackboard.cli.shared.clients import anywhere_or_in_space, in_space
@@ -24,7 +24,7 @@ from blackboard.client import AsyncClient, encode
 from blackboard.errors import Problem
 
 if TYPE_CHECKING:
-    from blackboard.arbiter.simulation import Step
+    from blackboard.arbiter.hindsight.simulation import Step
 
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
@@ -182,8 +182,8 @@ def simulate_command(
     """
     # The matrices are small, so more threads only get in each other's way. Read when numpy is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from blackboard.arbiter.recordings import read_recording
-    from blackboard.arbiter.simulation import Simulation, with_target
+    from blackboard.arbiter.hindsight.recordings import read_recording
+    from blackboard.arbiter.hindsight.simulation import Simulation, with_target
 
     if trace and trace.exists() and any(trace.samefile(path) for path in (opinions, truth)):
         raise click.UsageError("--trace would overwrite an input. Name another file.")

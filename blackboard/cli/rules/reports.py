@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from blackboard.arbiter.explanation import Explanation
+from blackboard.arbiter.hindsight.explanation import Explanation
+from blackboard.arbiter.hindsight.proposal import AgentRecord, Performance, Proposal
+from blackboard.arbiter.hindsight.replay import Agreement, ReplayReport, Result
 from blackboard.arbiter.learning.progress import Progress
-from blackboard.arbiter.proposal import AgentRecord, Performance, Proposal
-from blackboard.arbiter.replay import Agreement, ReplayReport, Result
 from blackboard.arbiter.wording import listed, shown
 from blackboard.cli.shared.printing import print_table, say
 
 if TYPE_CHECKING:
-    from blackboard.arbiter.simulation import Summary
+    from blackboard.arbiter.hindsight.simulation import Summary
 
 _PLOT_WIDTH, _PLOT_HEIGHT = 50, 10
 _FEW_RULINGS = 60

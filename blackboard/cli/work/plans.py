@@ -18,7 +18,7 @@ def names_a_plan(goal: str) -> bool:
 
 
 def read_plan(path: Path) -> Json:
-    from blackboard.arbiter.layers import Layer, parse
+    from blackboard.arbiter.files.layers import Layer, parse
 
     try:
         with path.open(encoding="utf-8-sig") as file:

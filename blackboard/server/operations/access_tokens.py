@@ -11,7 +11,7 @@ from blackboard.access import installed, people, spaces, tokens
 from blackboard.access.names import Name
 from blackboard.access.registry import Capabilities
 from blackboard.access.tokens import Action, Grant, Issued
-from blackboard.arbiter.task_rules import Role
+from blackboard.arbiter.sections.tasks import Role
 from blackboard.board import SYSTEM, Transaction, agent_of
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call, Seconds, Wait

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from blackboard.arbiter.model_rules import ModelRules
+from blackboard.arbiter.sections.models import ModelRules
 from blackboard.board import Transaction
 from blackboard.errors import Problem
 from blackboard.memory.recall import Memory

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from blackboard.arbiter import Layer
-from blackboard.arbiter.checking import Checked, check, rule_file_schema
-from blackboard.arbiter.layers import Finding, unified_diff
-from blackboard.arbiter.loading import Part, parts_of
+from blackboard.arbiter.files.checking import Checked, check, rule_file_schema
+from blackboard.arbiter.files.layers import Finding, unified_diff
+from blackboard.arbiter.files.loading import Part, parts_of
 from blackboard.board import Transaction
 from blackboard.board.shapes import Version
 from blackboard.errors import Problem

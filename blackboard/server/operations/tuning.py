@@ -10,14 +10,14 @@ from aiohttp import web
 from msgspec import Struct
 
 from blackboard.arbiter import Layer, Rules, load_rules
-from blackboard.arbiter.explanation import Explanation, explain
+from blackboard.arbiter.hindsight.explanation import Explanation, explain
+from blackboard.arbiter.hindsight.past import Past
+from blackboard.arbiter.hindsight.proposal import Proposal
+from blackboard.arbiter.hindsight.replay import Replay, ReplayReport
 from blackboard.arbiter.learning.history import WINDOW
 from blackboard.arbiter.learning.learnt import Learnt
 from blackboard.arbiter.learning.progress import Progress, progress_of
-from blackboard.arbiter.past import Past
-from blackboard.arbiter.proposal import Proposal
-from blackboard.arbiter.replay import Replay, ReplayReport
-from blackboard.arbiter.section import ErrorRate
+from blackboard.arbiter.sections.section import ErrorRate
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
@@ -123,7 +123,7 @@ class Tuning(Body):
 
 
 def _tune(layers: list[Layer], file: Layer, history: list[Past], body: Tuning) -> Proposal:
-    from blackboard.arbiter.tuning import tune_file
+    from blackboard.arbiter.hindsight.tuning import tune_file
 
     return tune_file(load_rules(layers), file, history, body.domain, body.target_error)
 

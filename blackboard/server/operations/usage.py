@@ -14,7 +14,7 @@ from blackboard.access import budgets, sensitivity
 from blackboard.access.budgets import CALLS, USAGE, Reservation, Spender, Tally, Tokens, Used
 from blackboard.access.sensitivity import Sensitivity, is_sensitive, reaches_sensitive
 from blackboard.access.spaces import require_space
-from blackboard.arbiter.model_rules import ModelChoice
+from blackboard.arbiter.sections.models import ModelChoice
 from blackboard.board import Event, Transaction
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from blackboard.access.names import Name
 from blackboard.arbiter import Rules
-from blackboard.arbiter.checklist import Check, Stage
+from blackboard.arbiter.sections.checklist import Check, Stage
 from blackboard.errors import Problem
 from blackboard.sessions.panels.opinions import Opinion
 from blackboard.sessions.panels.questions import Question

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from blackboard.arbiter.checklist import Role, Stage
+from blackboard.arbiter.sections.checklist import Role, Stage
 from blackboard.board import Reference, View
 from blackboard.board.view import value_of
 from blackboard.errors import Problem

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from blackboard.access.spaces import space_key
 from blackboard.arbiter import Answer, Case, Rules, Verdict
+from blackboard.arbiter.hindsight.past import Past
 from blackboard.arbiter.learning.learnt import Learnt
-from blackboard.arbiter.past import Past
 from blackboard.board import SYSTEM, Board, Event
 from blackboard.sessions.panels.questions import QUESTIONS
 from blackboard.sessions.rules.rulebook import learnt_key, read_learnt, resolved_rules

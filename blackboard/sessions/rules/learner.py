@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from blackboard.arbiter import Rules
+from blackboard.arbiter.hindsight.past import Past
 from blackboard.arbiter.learning.history import History
 from blackboard.arbiter.learning.learnt import Learnt
-from blackboard.arbiter.past import Past
 from blackboard.board import SYSTEM, Board, Event, Origin, Transaction
 from blackboard.sessions.panels.questions import QUESTIONS
 from blackboard.sessions.rules.decisions import Decisions

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from blackboard.access.people import is_person
 from blackboard.arbiter import Layer, Rules, load_rules
-from blackboard.arbiter.layers import parse, refusal_at
+from blackboard.arbiter.files.layers import parse, refusal_at
 from blackboard.board import SYSTEM, Event, Transaction, View
 from blackboard.board.history.lost import LOST
 from blackboard.board.shapes import moment

@@ -9,11 +9,11 @@ from msgspec.structs import asdict, replace
 
 from blackboard.arbiter.case import Answer, Case, Seat, Vote
 from blackboard.arbiter.decision import decide
-from blackboard.arbiter.layers import Layer, parse
-from blackboard.arbiter.loading import is_shipped, read_layer, shipped_layer
-from blackboard.arbiter.rules import Rules
-from blackboard.arbiter.section import Name, Section, Share, Weight
-from blackboard.arbiter.validation import convert
+from blackboard.arbiter.files.layers import Layer, parse
+from blackboard.arbiter.files.loading import is_shipped, read_layer, shipped_layer
+from blackboard.arbiter.files.validation import convert
+from blackboard.arbiter.sections.rules import Rules
+from blackboard.arbiter.sections.section import Name, Section, Share, Weight
 from blackboard.errors import Problem
 from blackboard.risks import Risk
 

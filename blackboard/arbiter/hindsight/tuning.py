@@ -14,17 +14,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blackboard.arbiter.case import Case
-from blackboard.arbiter.editing import written_into
+from blackboard.arbiter.files.layers import Layer
 from blackboard.arbiter.hearing import Hearing, RuleFailed
-from blackboard.arbiter.layers import Layer
+from blackboard.arbiter.hindsight.agent_records import agent_records
+from blackboard.arbiter.hindsight.editing import written_into
+from blackboard.arbiter.hindsight.past import Past
+from blackboard.arbiter.hindsight.proposal import Performance, Proposal, TradeOff
 from blackboard.arbiter.learning.calibration import Calibration
 from blackboard.arbiter.learning.fitting import OWN_TERM_AFTER, PanelModel
 from blackboard.arbiter.learning.history import Example, History
-from blackboard.arbiter.learning.records import agent_records
 from blackboard.arbiter.learning.table import Flags, Floats, Table
-from blackboard.arbiter.past import Past
-from blackboard.arbiter.proposal import Performance, Proposal, TradeOff
-from blackboard.arbiter.rules import Rules, ThresholdChanges, Thresholds
+from blackboard.arbiter.sections.rules import Rules, ThresholdChanges, Thresholds
 from blackboard.errors import Problem
 
 FOLDS = 5

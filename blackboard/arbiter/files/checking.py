@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from blackboard.arbiter.conditions import ConditionFailed, holds, literals_of
-from blackboard.arbiter.layers import Finding, Layer
-from blackboard.arbiter.loading import PRESETS, merge_layers
-from blackboard.arbiter.rules import Rule, Rules, ThresholdChanges
-from blackboard.arbiter.validation import convert
+from blackboard.arbiter.files.layers import Finding, Layer
+from blackboard.arbiter.files.loading import PRESETS, merge_layers
+from blackboard.arbiter.files.validation import convert
+from blackboard.arbiter.sections.conditions import ConditionFailed, holds, literals_of
+from blackboard.arbiter.sections.rules import Rule, Rules, ThresholdChanges
 from blackboard.errors import Problem
 
 # Conditions are tried on this many made-up questions, built from the values that they mention.

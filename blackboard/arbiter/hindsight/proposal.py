@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from blackboard.arbiter.replay import Agreement
-from blackboard.arbiter.rules import Thresholds
+from blackboard.arbiter.hindsight.replay import Agreement
+from blackboard.arbiter.sections.rules import Thresholds
 
 
 class Performance(Struct):

@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from blackboard.arbiter.layers import MAX_CHARACTERS, Layer, Place, Placed, overlay, parse, refusal_at
-from blackboard.arbiter.rules import Rules
-from blackboard.arbiter.validation import convert
+from blackboard.arbiter.files.layers import MAX_CHARACTERS, Layer, Place, Placed, overlay, parse, refusal_at
+from blackboard.arbiter.files.validation import convert
+from blackboard.arbiter.sections.rules import Rules
 from blackboard.errors import Problem
 
 # Files in rules/. Every rule file is laid over the defaults; a preset is used only when it is named.

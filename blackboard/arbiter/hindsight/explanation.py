@@ -5,12 +5,12 @@ from msgspec.structs import replace
 
 from blackboard.arbiter.case import Answer, Verdict, Vote
 from blackboard.arbiter.decision import decide
-from blackboard.arbiter.flips import Flip, Flips
 from blackboard.arbiter.hearing import Hearing
+from blackboard.arbiter.hindsight.flips import Flip, Flips
+from blackboard.arbiter.hindsight.past import Past
 from blackboard.arbiter.learning.judgement import judge
 from blackboard.arbiter.learning.learnt import Learnt, ballots_of
-from blackboard.arbiter.past import Past
-from blackboard.arbiter.rules import Rule, Thresholds
+from blackboard.arbiter.sections.rules import Rule, Thresholds
 from blackboard.arbiter.weighing import scale_of
 from blackboard.arbiter.wording import shown
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
-from blackboard.arbiter.layers import Finding, Placed, refusal
+from blackboard.arbiter.files.layers import Finding, Placed, refusal
 
 T = TypeVar("T")
 

@@ -1,6 +1,6 @@
 """What a rule file says about memory."""
 
-from blackboard.arbiter.section import Name, Section
+from blackboard.arbiter.sections.section import Name, Section
 
 
 class MemoryRules(Section, frozen=True, kw_only=True):

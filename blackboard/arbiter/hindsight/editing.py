@@ -9,9 +9,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.util import load_yaml_guess_indent
 
-from blackboard.arbiter.layers import Layer, unified_diff
-from blackboard.arbiter.proposal import Proposal
-from blackboard.arbiter.rules import Thresholds
+from blackboard.arbiter.files.layers import Layer, unified_diff
+from blackboard.arbiter.hindsight.proposal import Proposal
+from blackboard.arbiter.sections.rules import Thresholds
 
 
 def written_into(file: Layer, proposal: Proposal, present: Thresholds) -> Proposal:

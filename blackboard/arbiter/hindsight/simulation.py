@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from blackboard.arbiter.case import Case
 from blackboard.arbiter.decision import decide
+from blackboard.arbiter.hindsight.past import Past
 from blackboard.arbiter.learning.fitting import fit
 from blackboard.arbiter.learning.history import History
 from blackboard.arbiter.learning.judgement import standing
 from blackboard.arbiter.learning.learnt import Learnt
-from blackboard.arbiter.past import Past
-from blackboard.arbiter.rules import Rule, Rules
+from blackboard.arbiter.sections.rules import Rule, Rules
 
 TARGET_RULE = "target"
 

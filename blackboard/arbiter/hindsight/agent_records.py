@@ -9,11 +9,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from blackboard.arbiter.case import Case
+from blackboard.arbiter.hindsight.proposal import AgentRecord, Band
+from blackboard.arbiter.hindsight.replay import Agreement
 from blackboard.arbiter.learning.fitting import PanelModel
 from blackboard.arbiter.learning.history import Example
 from blackboard.arbiter.learning.table import Table
-from blackboard.arbiter.proposal import AgentRecord, Band
-from blackboard.arbiter.replay import Agreement
 
 BAND_EDGES = (0.6, 0.8, 0.9, 0.99)
 # Whether an agent adds anything is tested for this many of the most often seen, from this many rulings.

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from blackboard.arbiter.section import Name, Seconds, Section, Share
+from blackboard.arbiter.sections.section import Name, Seconds, Section, Share
 from blackboard.risks import Risk
 
 

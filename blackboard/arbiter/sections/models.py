@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from blackboard.arbiter.section import Name, Seconds, Section, Share
+from blackboard.arbiter.sections.section import Name, Seconds, Section, Share
 
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
 Count = Annotated[int, Meta(ge=1, le=10**15)]

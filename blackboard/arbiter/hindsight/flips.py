@@ -12,7 +12,7 @@ from blackboard.arbiter.case import Answer, Case, Verdict, Vote
 from blackboard.arbiter.decision import decide
 from blackboard.arbiter.hearing import Hearing
 from blackboard.arbiter.learning.learnt import Learnt
-from blackboard.arbiter.rules import Rule, Rules, ThresholdChanges
+from blackboard.arbiter.sections.rules import Rule, Rules, ThresholdChanges
 from blackboard.arbiter.weighing import scale_of
 from blackboard.arbiter.wording import shown
 

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from blackboard.arbiter.case import Answer, Case, Outcome, Verdict
 from blackboard.arbiter.decision import decide
-from blackboard.arbiter.interval import wilson
+from blackboard.arbiter.hindsight.past import Past
 from blackboard.arbiter.learning.history import History
+from blackboard.arbiter.learning.interval import wilson
 from blackboard.arbiter.learning.learnt import Learnt
-from blackboard.arbiter.past import Past
-from blackboard.arbiter.rules import Rules
+from blackboard.arbiter.sections.rules import Rules
 from blackboard.arbiter.weighing import scale_of
 
 

@@ -7,7 +7,7 @@ from blackboard.arbiter.hearing import Hearing
 from blackboard.arbiter.learning.history import Audit, Example
 from blackboard.arbiter.learning.judgement import judge
 from blackboard.arbiter.learning.learnt import Learnt, ballots_of
-from blackboard.arbiter.rules import Rules
+from blackboard.arbiter.sections.rules import Rules
 
 
 class Past(Struct, frozen=True):

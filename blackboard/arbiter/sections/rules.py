@@ -6,12 +6,12 @@ from typing import Literal
 
 import msgspec
 
-from blackboard.arbiter.checklist import Check, CheckId
-from blackboard.arbiter.conditions import check_condition
-from blackboard.arbiter.memory_rules import MemoryRules
-from blackboard.arbiter.model_rules import ModelRules
-from blackboard.arbiter.section import ErrorRate, Name, Seconds, Section, Share, Spread, Weight
-from blackboard.arbiter.task_rules import CapabilityRule, Role
+from blackboard.arbiter.sections.checklist import Check, CheckId
+from blackboard.arbiter.sections.conditions import check_condition
+from blackboard.arbiter.sections.memory import MemoryRules
+from blackboard.arbiter.sections.models import ModelRules
+from blackboard.arbiter.sections.section import ErrorRate, Name, Seconds, Section, Share, Spread, Weight
+from blackboard.arbiter.sections.tasks import CapabilityRule, Role
 
 
 class Thresholds(Section, frozen=True, kw_only=True):

@@ -1,0 +1,1 @@
+"""Reading rule files: YAML with the place of each value, layers, checks and example cases."""

@@ -1,0 +1,1 @@
+"""Judging rules by past questions: explaining, replaying, tuning and simulating."""
