@@ -15,13 +15,14 @@ from typing import NamedTuple
 import apsw
 
 from blackboard.store.records import Address, Event, KeyRange
+from blackboard.store.sqlite_inserts import insert
 
 _FEW = 256
 """Up to this many keys are put in order one by one. For more, a sort is quicker."""
 _PACE = 2
 """Keys indexed for each event committed, so that one round is over before the next is due."""
 
-_INDEX = "INSERT OR IGNORE INTO entries VALUES (?, ?, ?)"
+_INDEX = "INSERT OR IGNORE INTO entries"
 _CHANGE = "INSERT OR FAIL INTO changes VALUES (?, ?, ?, ?, ?)"
 
 
@@ -117,7 +118,6 @@ class NewKeys:
         self._round, self._round_through = self._ordered[::-1] or [("", "")], through
 
     def _write(self, firsts: dict[Address, int], changes: Iterable[Event]) -> None:
-        if firsts:
-            self._connection.executemany(_INDEX, [(*address, first) for address, first in firsts.items()])
+        insert(self._connection, _INDEX, [(space, key, first) for (space, key), first in firsts.items()])
         if rows := [(e.space, e.key, e.version, e.revision, e.value is None) for e in changes]:
             self._connection.executemany(_CHANGE, rows)

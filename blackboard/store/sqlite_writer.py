@@ -12,12 +12,13 @@ from msgspec.structs import astuple
 from blackboard.store.base import ROW_COLUMNS, Lock, Parameters, Record, StoreUnavailable, outcome_unknown
 from blackboard.store.intact import Mark
 from blackboard.store.records import Event, Row
+from blackboard.store.sqlite_inserts import insert
 from blackboard.store.sqlite_keys import NewKeys
 from blackboard.store.sqlite_queries import Connected, select
 
 # OR FAIL spares SQLite a journal for each statement. Any failure rolls the whole batch back anyway.
-_APPEND = f"INSERT OR FAIL INTO events VALUES ({', '.join('?' * len(Event.__struct_fields__))})"
-_SET_ROW = f"INSERT OR REPLACE INTO side_rows ({ROW_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
+_APPEND = "INSERT OR FAIL INTO events"
+_SET_ROW = f"INSERT OR REPLACE INTO side_rows ({ROW_COLUMNS})"
 _DROP_ROW = "DELETE FROM side_rows WHERE key = ?"
 
 
@@ -77,10 +78,8 @@ class Writer(Connected, Lock):
         return asyncio.get_running_loop().run_in_executor(self.thread, select, self.connection, sql)
 
     def _insert(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
-        if events:
-            self.connection.executemany(_APPEND, map(astuple, events))
-        if kept := [astuple(row) for row in rows.values() if row is not None]:
-            self.connection.executemany(_SET_ROW, kept)
+        insert(self.connection, _APPEND, list(map(astuple, events)))
+        insert(self.connection, _SET_ROW, kept := [astuple(row) for row in rows.values() if row is not None])
         if len(kept) < len(rows):
             self.connection.executemany(_DROP_ROW, [(key,) for key, row in rows.items() if row is None])
 
