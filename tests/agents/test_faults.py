@@ -82,7 +82,11 @@ async def test_a_failing_agent_is_retried_and_then_abstains(site, hosting):
     assert invents["answer"] is None
     assert "quote" in invents["rationale"]
     assert leaks["rationale"] == "It failed: it raised CancelledError. Whoever runs it has the details."
-    assert (await status(team.admin, "flaky", "idle"))["last_failure"]
+
+    async def reported():
+        return (await status(team.admin, "flaky", "idle"))["last_failure"]
+
+    assert await eventually(reported)
 
 
 @pytest.mark.parametrize(
