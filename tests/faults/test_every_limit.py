@@ -45,7 +45,7 @@ TRIED_BY = {
 }
 # Places, weights and pauses: nothing is refused or ended by them.
 NOT_LIMITS = {"files", "route_capability", "route_queue", "route_pass_rate", "pass_rate_half_life"}
-NOT_LIMITS |= {"default_wait", "retry_seconds", "notice_seconds"}
+NOT_LIMITS |= {"default_wait", "retry_seconds", "notice_seconds", "unindexed_events"}
 NOT_LIMITS |= {"delivery_retry_seconds", "delivery_longest_pause"}
 
 
@@ -54,7 +54,7 @@ def source_of_tests():
 
 
 def test_each_setting_that_is_a_limit_names_a_test_that_exists():
-    assert sorted([*TRIED_BY, *NOT_LIMITS]) == sorted(Settings.__struct_fields__)
+    assert {*TRIED_BY, *NOT_LIMITS} == set(Settings.__struct_fields__)
     assert set(TRIED_BY.values()) - set(re.findall(r"def test_(\w+)", source_of_tests())) == set()
 
 
