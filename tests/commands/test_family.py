@@ -53,6 +53,7 @@ def test_help_lists_every_command_under_a_heading(run):
         ("verify .", 1, "There is no file ."),
         ("upload key absent.csv", 1, "There is no file absent.csv"),
         ("rules check absent.yaml", 1, "Cannot read the rule file"),
+        ("usage --since Monday", 2, "or an age such as"),
         ("backup board.backup", 1, "There is no board"),
         ("list", 1, "Start one with `blackboard serve`"),
         ("list --url http://127.0.0.1:1", 1, "needs a token"),

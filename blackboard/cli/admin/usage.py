@@ -1,11 +1,11 @@
 """``blackboard usage``: what calls to models have used."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import click
 
 from blackboard.cli.shared.clients import with_client
-from blackboard.cli.shared.options import format_option
+from blackboard.cli.shared.options import format_option, read_time
 from blackboard.cli.shared.printing import print_json, print_table
 from blackboard.client import AsyncClient
 
@@ -18,13 +18,15 @@ from blackboard.client import AsyncClient
     show_default=True,
     help="What to add them up by.",
 )
-@click.option("--since", type=click.DateTime(["%Y-%m-%d"]), help="The first day to count, in UTC.")
+@click.option(
+    "--since", callback=read_time, metavar="DAY", help="The first day in UTC, or an age: 7d."
+)
 @format_option
 @with_client
 async def usage_command(client: AsyncClient, by: str, since: datetime | None, format: str) -> None:
     """Show the calls, tokens and cost of models: your own and your spaces', or all for the admin."""
     answer = await client.request(
-        "GET", "/v1/usage", params={"by": by, "since": since and f"{since:%Y-%m-%d}"}
+        "GET", "/v1/usage", params={"by": by, "since": since and since.astimezone(UTC).date().isoformat()}
     )
     if format == "json":
         print_json(answer)

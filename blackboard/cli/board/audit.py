@@ -1,8 +1,6 @@
 """``blackboard audit`` and ``verify``."""
 
-import re
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,27 +14,14 @@ from blackboard.board.history.archive import unpacked
 from blackboard.board.history.audit import Filters, Record
 from blackboard.board.history.restoring import check
 from blackboard.board.history.verifying import Verification, parse_head, verify
-from blackboard.cli.shared.options import INPUT_FILE, format_option
+from blackboard.cli.shared.options import INPUT_FILE, format_option, read_time
 from blackboard.cli.shared.printing import print_json, say
 from blackboard.cli.shared.progress import working
 from blackboard.cli.shared.reaching import Opened, Target, download, with_target
 from blackboard.client import AsyncClient
 from blackboard.prose import one_line, shortened
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _PREVIEW_CHARS = 80
-
-
-def _time(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
-    try:
-        if text and (ago := re.fullmatch(r"([0-9]+)([smhd])", text)):
-            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
-        time = datetime.fromisoformat(text) if text else None
-    except (ValueError, OverflowError):
-        raise click.BadParameter(
-            "give a time such as 2027-01-31T09:00, or an age such as 30m or 2d"
-        ) from None
-    return time and time.replace(tzinfo=time.tzinfo or UTC)
 
 
 async def _lines(board: AsyncClient | Opened, filters: Filters) -> AsyncIterator[bytes]:
@@ -72,8 +57,10 @@ def _described(record: Record) -> str:
 @click.option("--key", help="One key.")
 @click.option("--prefix", help="Keys that start with this.")
 @click.option("--type", help="One type of event, such as refused, read or entry.updated.")
-@click.option("--since", callback=_time, metavar="TIME", help="In UTC unless it says, or an age such as 2h.")
-@click.option("--until", callback=_time, metavar="TIME", help="As --since.")
+@click.option(
+    "--since", callback=read_time, metavar="TIME", help="In UTC unless it says, or an age: 2h."
+)
+@click.option("--until", callback=read_time, metavar="TIME", help="As --since.")
 @click.option(
     "--format", type=click.Choice(["text", "jsonl", "json"]), default="text", help="json is JSON Lines too."
 )

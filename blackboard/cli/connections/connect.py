@@ -7,6 +7,7 @@ from typing import Any
 import click
 import msgspec
 
+from blackboard.cli.admin.tokens import capability_option, read_capabilities
 from blackboard.cli.shared.clients import only_space, with_server
 from blackboard.cli.shared.options import format_option
 from blackboard.cli.shared.printing import print_json, say
@@ -60,7 +61,7 @@ def configurations(url: str, token: str) -> dict[str, tuple[str, str]]:
     help="Where it may work; your only space unless given.  [env: BLACKBOARD_SPACE]",
 )
 @click.option("--role", default="assistant", show_default=True, help="Or observer, reviewer or worker.")
-@click.option("--capability", "capabilities", multiple=True, help="A kind of step that it may take.")
+@capability_option
 @click.option(
     "--days",
     type=click.FloatRange(0, 3650, min_open=True),
@@ -86,7 +87,7 @@ async def connect_command(
         "agent": name,
         "spaces": list(spaces) or [await only_space(client)],
         "role": role,
-        "capabilities": dict.fromkeys(capabilities, 0.8),
+        "capabilities": read_capabilities(capabilities),
         "ttl": days * _DAY,
     }
     issued = await client.request("POST", "/v1/tokens", grant)

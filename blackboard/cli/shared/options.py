@@ -1,8 +1,10 @@
 """The flags that commands share."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,8 @@ import msgspec
 from platformdirs import user_data_path
 
 from blackboard.errors import Problem
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 def _folder(context: click.Context, option: click.Parameter, path: Path) -> Path:
@@ -59,6 +63,18 @@ class _InputFile(click.Path):
 INPUT_FILE = _InputFile(dir_okay=False)
 # For text that may name a file. It is not checked, and the shell completes it as a path.
 MAYBE_FILE = click.Path(readable=False)
+
+
+def read_time(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        if text and (ago := re.fullmatch(r"([0-9]+)([smhd])", text)):
+            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        time = datetime.fromisoformat(text) if text else None
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            "give a time such as 2027-01-31T09:00, or an age such as 30m or 2d"
+        ) from None
+    return time and time.replace(tzinfo=time.tzinfo or UTC)
 
 
 def require_program(name: str) -> None:
