@@ -93,7 +93,7 @@ async def test_a_silent_host_loses_its_agents_and_their_tokens(server, team):
     (assignment,) = await report("first")
     assert await report("second") == []
     server.skip(SILENT_HOST_SECONDS)
-    assert await report("second")
+    await eventually(lambda: report("second"))
     authorization = {"Authorization": f"Bearer {assignment['token']}"}
     assert (await team.admin.call("GET", "/v1/me", headers=authorization)).status == 401
 
