@@ -18,6 +18,9 @@ from yarl import URL
 from blackboard.client.transport import Remote, Transport, problem_from
 
 _READ_BYTES = 65_536
+_IDLE_SECONDS = 15
+"""Later a firewall may have forgotten a connection without a word, or a proxy left a 408 in it."""
+_FRAMING = (b"content-length", b"transfer-encoding")
 
 
 def closed() -> RuntimeError:
@@ -29,12 +32,17 @@ class _Connection:
         self.socket = connected
         self.status = 0
         self.keep_alive = False
+        self.idle_since = 0.0
+        self._headers: dict[bytes, bytes] = {}
         self._chunks: list[bytes] = []
+        self.on_header = self._headers.__setitem__
         self.on_body = self._chunks.append
         self._parser = httptools.HttpResponseParser(self)
 
     def on_message_complete(self) -> None:
-        self.status, self.keep_alive = self._parser.get_status_code(), self._parser.should_keep_alive()
+        self.status = self._parser.get_status_code()
+        self.keep_alive = self.status >= 200 and self._parser.should_keep_alive()
+        self._headers.clear()
 
     def ask(self, request: bytes, seconds: float) -> bytes:
         deadline, self.status, self.keep_alive = time.monotonic() + seconds, 0, False
@@ -52,7 +60,11 @@ class _Connection:
                 self._chunks.clear()
                 return body
             self.socket.settimeout(max(deadline - time.monotonic(), 1e-6))
-        raise ConnectionResetError
+        if not self._chunks or any(name.lower() in _FRAMING for name in self._headers):
+            raise ConnectionResetError
+        # An answer that states no length ends with its connection.
+        self.status = self._parser.get_status_code()
+        return b"".join(self._chunks)
 
 
 class ThreadTransport(Transport):
@@ -101,6 +113,7 @@ class ThreadTransport(Transport):
             answer, status = connection.ask(request, seconds), connection.status
         finally:
             if connection.keep_alive and not self._closed.is_set():
+                connection.idle_since = time.monotonic()
                 self._idle.append(connection)
             else:
                 self._drop(connection)
@@ -111,7 +124,9 @@ class ThreadTransport(Transport):
 
     def _take_idle(self) -> _Connection | None:
         try:
-            return self._idle.pop()
+            while time.monotonic() - (connection := self._idle.pop()).idle_since > _IDLE_SECONDS:
+                self._drop(connection)
+            return connection
         except IndexError:
             return None
 

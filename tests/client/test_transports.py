@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from blackboard.client import AsyncClient, Client, Problem, Write
+from blackboard.client import AsyncClient, Client, Problem, Write, thread_transport
 
 
 class InThreads:
@@ -146,3 +146,55 @@ async def test_closing_the_blocking_client_ends_a_wait_in_another_thread(server,
         await server.parked()
     with pytest.raises(RuntimeError, match="closed"):
         await waiting
+
+
+@asynccontextmanager
+async def proxy(*scripts):
+    """Each connection in turn is sent its script's bytes, a piece for each request, and None closes it."""
+    scripts, writers = list(scripts), []
+
+    async def serve(reader, writer):
+        writers.append(writer)
+        for piece in scripts.pop(0):
+            if piece is None:
+                writer.close()
+            else:
+                await reader.readuntil(b"\r\n\r\n")
+                writer.write(piece)
+
+    async with await asyncio.start_server(serve, "127.0.0.1") as listening:
+        try:
+            yield f"http://127.0.0.1:{listening.sockets[0].getsockname()[1]}"
+        finally:
+            for writer in writers:
+                writer.close()
+
+
+def answer(digit):
+    return b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n%d" % digit
+
+
+async def test_a_late_answer_is_never_taken_for_the_next_calls(connect):
+    scripts = [b"HTTP/1.1 103 Early Hints\r\n\r\n", answer(1)], [answer(2)]
+    async with proxy(*scripts) as url, connect(url, "t", timeout=0.2, retry_for=0) as client:
+        with pytest.raises(Problem, match="did not answer in time"):
+            await client.request("GET", "/first")
+        assert await client.request("GET", "/second") == 2
+
+
+async def test_an_answer_may_end_with_its_connection_but_not_before_its_length(connect):
+    whole, cut = b"HTTP/1.0 200 OK\r\n\r\n12", b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n12"
+    chunked = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n12\r\n"
+    scripts = [whole, None], [cut, None], [chunked, None]
+    async with proxy(*scripts) as url, connect(url, "t", retry_for=0) as client:
+        assert await client.request("GET", "/whole") == 12
+        for _ in range(2):
+            with pytest.raises(Problem, match="before the connection broke"):
+                await client.request("GET", "/cut")
+
+
+async def test_the_blocking_client_does_not_trust_a_connection_that_was_long_idle(monkeypatch):
+    """A firewall forgets it without a word, and the call would wait for its whole time-out."""
+    monkeypatch.setattr(thread_transport, "_IDLE_SECONDS", -1, raising=False)
+    async with proxy([answer(1)], [answer(2)]) as url, blocking(url, "t", timeout=2, retry_for=0) as client:
+        assert [await client.request("GET", "/") for _ in range(2)] == [1, 2]
