@@ -10,13 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 import apsw
 
 from blackboard.store.base import StoreUnavailable
-from blackboard.store.sqlite_queries import select
+from blackboard.store.sqlite_queries import select, to_its_end
 
 log = logging.getLogger(__name__)
 
 _EVERY_PAGES = 4000
 _FEW_PAGES = 200
 _CHASES = 3
+_KEPT_BYTES = 256 * 1024 * 1024
+"""A backup or a restore can make the journal's file far longer than writes need. It is cut back to this."""
 
 
 class Checkpoints:
@@ -27,6 +29,7 @@ class Checkpoints:
         self._journal_pages = 0
         self._new_pages = 0
         self._task: asyncio.Task[None] | None = None
+        writing.pragma("journal_size_limit", _KEPT_BYTES)
         writing.set_wal_hook(self._written)
 
     def _written(self, connection: apsw.Connection, database: str, pages: int) -> int:
@@ -63,8 +66,8 @@ class Checkpoints:
         return await self._checkpoint("TRUNCATE")
 
     async def _checkpoint(self, mode: str) -> bool:
-        ((busy, *_),) = await asyncio.get_running_loop().run_in_executor(
-            self._thread, select, self._connection, f"PRAGMA wal_checkpoint({mode})"
+        ((busy, *_),) = await to_its_end(
+            self._thread.submit(select, self._connection, f"PRAGMA wal_checkpoint({mode})")
         )
         return not busy
 

@@ -49,16 +49,16 @@ class NewKeys:
         self.load()
 
     def load(self) -> None:
-        self.revisions, self._ordered, self._round = {}, [], []
-        self._round_through = self._connection.execute("SELECT revision FROM indexed").get
+        through, waiting = self._connection.execute("SELECT revision FROM indexed").get, {}
         for space, key, version, revision in self._connection.execute(
-            "SELECT space, key, version, revision FROM events WHERE revision > ?", (self._round_through,)
+            "SELECT space, key, version, revision FROM events WHERE revision > ?", (through,)
         ):
             if version == 1:
-                self.revisions[space, key] = revision
+                waiting[space, key] = revision
             elif version:
-                self.revisions.pop((space, key), None)
-        self._unordered = list(self.revisions)
+                waiting.pop((space, key), None)
+        self.revisions, self._ordered, self._unordered = waiting, [], list(waiting)
+        self._round, self._round_through = [], through
 
     def among(self, space: str, keys: KeyRange, limit: int | None = None) -> list[tuple[str, int]]:
         """The first waiting keys of a range, with their revisions."""
@@ -101,14 +101,21 @@ class NewKeys:
             del self.revisions[address]
         del self._round[indexing.left_in_round :]
 
-    def index_all(self, events: Sequence[Event]) -> None:
-        """Leave no key waiting, for a transaction that reads what it appends. If it fails, ``load``."""
+    def index_all(self, events: Sequence[Event]) -> "NewKeys":
+        """Leave no key waiting, for a transaction that reads what it appends.
+
+        That transaction goes on with the keys that this gives. Other readers still need these.
+        """
         created = {(event.space, event.key): event.revision for event in events if event.version == 1}
         self._write(self.revisions | created, [event for event in events if event.version > 1])
         self._connection.execute(
             "UPDATE indexed SET revision = (SELECT coalesce(max(revision), 0) FROM events)"
         )
-        self.load()
+        return NewKeys(self._connection, self._round_events)
+
+    def take_over(self, appended: "NewKeys") -> None:
+        """Once that transaction is committed. It reads nothing, since it must not fail then."""
+        vars(self).update(vars(appended))
 
     def _begin_round(self, through: int) -> None:
         # Two sorts of strings are quicker than one of pairs.

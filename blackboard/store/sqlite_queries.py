@@ -4,6 +4,8 @@ import asyncio
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from concurrent.futures import Future, wait
+from typing import TypeVar
 
 import apsw
 import msgspec
@@ -11,6 +13,8 @@ import msgspec
 from blackboard.store.base import EVENT_COLUMNS, Parameters, Queries, Record, StoreUnavailable
 from blackboard.store.records import Address, Event, KeyRange, Page
 from blackboard.store.sqlite_keys import NewKeys
+
+T = TypeVar("T")
 
 _AT_REVISIONS = "json_each(?) k CROSS JOIN events e ON e.revision = k.value"
 _LATEST = f"""
@@ -36,6 +40,18 @@ def select(connection: apsw.Connection, sql: str, parameters: Parameters = ()) -
         return connection.execute(sql, parameters).fetchall()
     except apsw.Error as error:
         raise StoreUnavailable(str(error)) from error
+
+
+async def to_its_end(job: Future[T]) -> T:
+    """For one who has the turn to write, and must not give it up while a thread still works in it.
+
+    A statement that ran after the rollback would be committed by itself.
+    """
+    try:
+        return await asyncio.wrap_future(job)
+    except asyncio.CancelledError:
+        wait([job])
+        raise
 
 
 def _page(

@@ -1,6 +1,6 @@
 """Appending to a SQLite board."""
 
-import asyncio
+from asyncio import CancelledError
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,12 +9,12 @@ from time import perf_counter
 import apsw
 from msgspec.structs import astuple
 
-from blackboard.store.base import ROW_COLUMNS, Lock, Parameters, Record, StoreUnavailable, outcome_unknown
+from blackboard.store.base import ROW_COLUMNS, Lock, Parameters, StoreUnavailable, outcome_unknown
 from blackboard.store.intact import Mark
 from blackboard.store.records import Event, Row
 from blackboard.store.sqlite_inserts import insert
 from blackboard.store.sqlite_keys import NewKeys
-from blackboard.store.sqlite_queries import Connected, select
+from blackboard.store.sqlite_queries import Connected, select, to_its_end
 
 # OR FAIL spares SQLite a journal for each statement. Any failure rolls the whole batch back anyway.
 _APPEND = "INSERT OR FAIL INTO events"
@@ -67,15 +67,15 @@ class Writer(Connected, Lock):
         self.thread = ThreadPoolExecutor(1, "commit")
         self._mark = mark
         self._pace = _Pace()
-        self._keys_ahead = False
-        """Whether the new keys have been changed in a transaction that may still fail."""
+        self._readers_keys = new_keys
+        """After an ``append`` the open transaction has new keys of its own, which no reader may see."""
 
     async def execute_each(self, sql: str, parameters: Collection[Parameters]) -> None:
         if parameters:
             await self.fetch_each(sql, parameters)
 
-    def run_slow(self, sql: str) -> asyncio.Future[Sequence[Record]]:
-        return asyncio.get_running_loop().run_in_executor(self.thread, select, self.connection, sql)
+    async def run_slow(self, sql: str) -> None:
+        await to_its_end(self.thread.submit(select, self.connection, sql))
 
     def _insert(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
         insert(self.connection, _APPEND, list(map(astuple, events)))
@@ -84,10 +84,9 @@ class Writer(Connected, Lock):
             self.connection.executemany(_DROP_ROW, [(key,) for key, row in rows.items() if row is None])
 
     async def append(self, events: Sequence[Event], rows: Mapping[str, Row | None]) -> None:
-        self._keys_ahead = True
         with _translated():
             self._insert(events, rows)
-            self.new_keys.index_all(events)
+            self.new_keys = self.new_keys.index_all(events)
 
     async def clear(self) -> None:
         self._mark.reset()
@@ -102,17 +101,22 @@ class Writer(Connected, Lock):
             self._insert(events, rows)
             indexing = self.new_keys.index(events) if events else None
         try:
-            if not self._keys_ahead and self._pace.on_loop(events, rows):
+            if self.new_keys is self._readers_keys and self._pace.on_loop(events, rows):
                 self._end()
             else:
-                await asyncio.get_running_loop().run_in_executor(self.thread, self._end)
+                await to_its_end(self.thread.submit(self._end))
+        except CancelledError:
+            self.abandon()
+            self._readers_keys.load()  # It may have been committed all the same.
+            raise
         except apsw.Error as error:
             # What a failed flush left in the journal is not served, but a restart may find it whole.
             raise outcome_unknown(str(error)) from error
-        self._keys_ahead = False
         if indexing:
             self.new_keys.committed(indexing)
             self._mark.advance(events[-1].revision)
+        if self.new_keys is not self._readers_keys:
+            self._readers_keys.take_over(self.new_keys)
 
     def _end(self) -> None:
         began = perf_counter()
@@ -123,9 +127,6 @@ class Writer(Connected, Lock):
 
     def abandon(self) -> None:
         """Undo whatever was not committed."""
+        self.new_keys = self._readers_keys
         if self.connection.in_transaction:
             select(self.connection, "ROLLBACK")
-        if self._keys_ahead:
-            with _translated():
-                self.new_keys.load()
-            self._keys_ahead = False

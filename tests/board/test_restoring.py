@@ -1,11 +1,16 @@
 """A restore over a board does not bring back what was taken away for safety."""
 
 import gzip
+from functools import partial
 
 import pytest
 from support.api import Team
 from support.servers import Server, command, eventually
 from support.tasks import do, inbox, rule_on_only, step, submit, take, worker
+
+from blackboard.board.history.archive import unpacked
+from blackboard.board.history.restoring import restore
+from blackboard.server.restoring import Access
 
 
 async def status_once_back(api, path="S/entries/brief"):
@@ -168,3 +173,24 @@ async def test_an_approval_that_may_have_been_used_is_asked_for_again(
         assert [each["code"] for each in await inbox(ana)] == ["approval"]
     finally:
         await place.stop()
+
+
+async def test_a_restore_that_fails_at_its_end_was_seen_by_nobody(start, database, tmp_path):
+    if database:
+        pytest.skip("On PostgreSQL readers wait for the restore.")
+    server = await start(unindexed_events=10_000)
+    team, file = await Team.gather(server.admin), tmp_path / "board.backup"
+    file.write_bytes((await team.admin.call("GET", "/v1/backup")).body)
+    await team.ana.put("S/entries/later", 1)
+    board, meanwhile = server.node.board, []
+    board.forget()
+
+    class Failing(Access):
+        async def carry(self, tx, known):
+            meanwhile.append((await team.ana.call("GET", "S/entries/later")).status)
+            raise OSError
+
+    with pytest.raises(OSError):
+        await restore(partial(unpacked, file), board.store, None, Failing(keep_tokens=False), replace=True)
+    assert (await team.ana.call("PUT", "S/entries/later", 2)).status == 428
+    assert meanwhile == [200]
