@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.api import Team
 from support.plugins import SOUND, status
-from support.servers import Server, clean_environment, command
+from support.servers import Server, clean_environment, command, eventually
 
 from blackboard.access import tokens
 from blackboard.access.hosting import SILENT_HOST_SECONDS
