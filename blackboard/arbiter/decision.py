@@ -27,15 +27,20 @@ def decide(rules: Rules, case: Case, learnt: Learnt | None = None) -> Verdict:
     return _by_thresholds(hearing, rule)
 
 
-def decide_recommendation(rules: Rules, case: Case, answer: Answer) -> Verdict:
+def decide_recommendation(rules: Rules, case: Case, answer: Answer, confidence: float) -> Verdict:
     """Whether a mediator's answer may stand: it passes the same gates and rules as the panel's would."""
     hearing = Hearing(rules, case)
     try:
-        stopped = hearing.gate() or hearing.stop_by_rule(answer, "escalate")
+        if stopped := hearing.gate() or hearing.stop_by_rule(answer, "escalate"):
+            return stopped
+        needed = hearing.thresholds(hearing.first_rule("weigh", answer)).support
     except RuleFailed as failure:
         return hearing.failed(failure)
+    if confidence < needed:
+        reason = f"It was not sure enough: {wording.beside(confidence, needed)} where {needed:g} is needed."
+        return hearing.verdict("escalated", "low_support", reason, rule="mediation")
     reason = f"The mediator recommends {wording.shown(answer)}."
-    return stopped or hearing.verdict("decided", "mediated", reason, rule="mediation", answer=answer)
+    return hearing.verdict("decided", "mediated", reason, rule="mediation", answer=answer)
 
 
 def _by_thresholds(hearing: Hearing, rule: Rule | None) -> Verdict:

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 from blackboard.arbiter.authority import may_veto, panel_weights
@@ -39,7 +40,8 @@ class Hearing:
         voters = self.tally.weights
         present = len(voters) - sum(agent in voters for agent in self.missing)
         if voters and round(present / len(voters), PLACES) < self.rules.quorum:
-            reason = f"No quorum: {present} of {len(voters)} voters answered. {absent}"
+            needed = next(n for n in count(present) if round(n / len(voters), PLACES) >= self.rules.quorum)
+            reason = f"No quorum: {present} of {len(voters)} voters answered, and it takes {needed}. {absent}"
             change = f"Answers from {listed(self.missing)} would have let it be weighed."
             return self.verdict("escalated", "quorum", reason, rule="gate:quorum", change=change)
         vetoes = {vote.agent for vote in case.votes if vote.veto}
@@ -63,7 +65,7 @@ class Hearing:
         return rule if rule and rule.target_error else None
 
     def thresholds(self, rule: Rule | None) -> Thresholds:
-        in_domain = self.rules.domain(self.case.domain).thresholds.over(self.rules.thresholds)
+        in_domain = self.rules.thresholds_in(self.case.domain)
         return rule.thresholds.over(in_domain) if rule else in_domain
 
     def stop_by_rule(self, answer: Answer | None, *effects: str) -> Verdict | None:

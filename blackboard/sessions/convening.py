@@ -29,7 +29,7 @@ from blackboard.sessions.panels.questions import (
     load_questions,
     save,
 )
-from blackboard.sessions.panels.reopening import close_question
+from blackboard.sessions.panels.reopening import check_may_drop, close_question
 from blackboard.sessions.panels.seating import Panel, seats_for, with_seats
 from blackboard.sessions.panels.settling import settle, time_up
 from blackboard.sessions.rules.rulebook import Rulebook
@@ -40,6 +40,7 @@ from blackboard.sessions.session import (
     Parent,
     Session,
     check_allowed,
+    grow,
     load_session,
     move,
     spend_tokens,
@@ -142,6 +143,8 @@ async def seat_on(tx: Transaction, question: Question, seats: Sequence[Seat]) ->
     before = len(question.seats)
     question.seats = with_seats(question.seats, seats)
     if added := question.seats[before:]:
+        assert question.session is not None
+        await grow(tx, question.space, question.session, seats=len(added))
         question.panel = [seat.agent for seat in question.seats]
         await call_on(tx, question, added)
         await save(tx, question, "question.joined")
@@ -198,6 +201,7 @@ async def close_session(tx: Transaction, session: Session, reason: str = "") -> 
     dismiss_stage(tx, session)
     await move(tx, session, "closed", reason)
     for question in await load_questions(tx, session.space, session.questions):
+        check_may_drop(tx.origin.caller, question)
         await close_question(tx, question, reason)
 
 

@@ -14,6 +14,8 @@ from blackboard.errors import Problem
 from blackboard.sessions.lifecycle import ENDS, MEANINGS, TRANSITIONS, Cause, State
 
 SESSIONS = "_sessions/"
+MOST_SEATS = 50_000
+"""On all of a session's questions together."""
 
 Id = Annotated[str, Meta(pattern=r"^[^/\x00-\x1f\x7f]{1,200}$(?!\n)", description="Any text without /.")]
 Deadline = Annotated[float, Meta(gt=0, le=365 * 86_400, description="Seconds from now.")]
@@ -88,6 +90,9 @@ class Progress(Struct):
     """How many are in each state."""
     ideas: int = 0
     tokens: int = 0
+    seats: int = 0
+    size: int = 0
+    """The bytes of its questions as they were asked."""
 
 
 def seat_among(seats: list[Seat], caller: Caller) -> Seat | None:
@@ -175,6 +180,20 @@ async def count_question(tx: Transaction, space: str, id: str, was: str | None, 
         await move(
             tx, await load_session(tx, space, id), "escalated" if counts.get("escalated") else "settled"
         )
+
+
+async def grow(tx: Transaction, space: str, id: str, *, seats: int, size: int = 0) -> None:
+    """One write ends a session and all of its questions, so together they may not outgrow one."""
+    progress = await progress_of(tx, space, id)
+    progress.seats += seats
+    progress.size += size
+    if progress.seats > MOST_SEATS:
+        detail = f"A session's questions may have {MOST_SEATS:,} seats in all. Open another session."
+        raise Problem(422, "too_many_seats", detail)
+    if progress.size > (most := tx.settings.max_write_bytes):
+        detail = f"A session's questions may be {most} bytes in all (max_write_bytes). Open another session."
+        raise Problem(413, "write_too_large", detail)
+    tx.set_row(progress_row(space, id), progress)
 
 
 def tokens_in(reported: int, *texts: str) -> int:

@@ -14,7 +14,7 @@ from blackboard.sessions.grounding.grounds import Basis, refresh
 from blackboard.sessions.panels import rounds
 from blackboard.sessions.panels.conflicts import comparison
 from blackboard.sessions.panels.mediation import Recommendation, recommendation_on
-from blackboard.sessions.panels.opinions import Opinion, filled_slots, slot, visible
+from blackboard.sessions.panels.opinions import Opinion, agent_in, filled_slots, slot, visible
 from blackboard.sessions.panels.questions import (
     QUESTIONS,
     Question,
@@ -74,7 +74,7 @@ async def view_of(view: View, caller: Caller, question: Question) -> QuestionVie
     return QuestionView(
         **asdict(question),
         opinions=opinions,
-        answered=[event.key.rpartition("/")[2] for event in slots],
+        answered=[agent_in(event) for event in slots],
         awaited=rounds.unheard(question, slots) if question.hearing else [],
         recommendation=advice,
         basis=basis if question.state == "decided" else None,

@@ -67,7 +67,7 @@ def test_absence_lowers_support_under_a_smaller_quorum():
 def test_a_risk_goes_to_a_person_whatever_the_rules_and_the_mediator_say():
     rules = rules_from("rules: [{id: easy, thresholds: {support: 0, margin: 0}}]")
     case = case_of(a="yes", b="yes", risk="spending")
-    assert decide(rules, case).code == decide_recommendation(rules, case, "yes").code == "risk"
+    assert decide(rules, case).code == decide_recommendation(rules, case, "yes", 1).code == "risk"
 
 
 def test_only_the_agent_that_owns_the_domain_can_veto():
@@ -104,8 +104,8 @@ def test_an_answer_can_be_kept_for_people_even_from_the_mediator():
     assert decide(rules, case_of(a="yes")).rule == "never-yes"
     assert decide(rules, case_of(a="no")).answer == "no"
     split = case_of(a="no", b="no", c="yes")
-    assert decide_recommendation(rules, split, "yes").outcome == "escalated"
-    assert decide_recommendation(rules, split, "no").answer == "no"
+    assert decide_recommendation(rules, split, "yes", 1).outcome == "escalated"
+    assert decide_recommendation(rules, split, "no", 1).answer == "no"
 
 
 @pytest.mark.parametrize(

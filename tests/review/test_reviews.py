@@ -4,6 +4,8 @@ import re
 
 from support.model_server import model_server, refusal
 
+from blackboard.sessions.review import passes
+
 ROLLOUT = "A feature flag turns it on for a few accounts at a time, and is also how we roll back."
 
 
@@ -176,3 +178,22 @@ async def test_a_gap_that_is_filled_in_other_words_under_an_old_heading_is_asked
         title, _, rest = desk.example.partition("\n")
         report = await desk.review(f"{title}\n\n{added}\n{rest}", model=model)
         assert report["status"]["rollout"] == "covered" and "security" not in report["asked"]
+
+
+async def test_a_concern_raised_while_the_next_pass_is_planned_is_not_lost(desk, monkeypatch):
+    await desk.review(desk.complete)
+    blocker = {"severity": "blocker", "concern": "Flags leak.", "quote": "A feature flag"}
+    recall = passes.recall
+
+    async def recall_and_be_overtaken(view, review):
+        earlier = await recall(view, review)
+        await desk.team.bo.put(
+            "S/reviews/doc/concerns", {"document": "reviews/doc/v1", "concerns": [blocker]}
+        )
+        return earlier
+
+    with monkeypatch.context() as patch:
+        patch.setattr(passes, "recall", recall_and_be_overtaken)
+        body = {"id": "doc", "name": "design.md", "text": desk.complete + "\nThanks.\n"}
+        assert (await desk.ana.call("POST", "S/reviews", body)).refusal == (409, "changed_meanwhile")
+    assert [each["concern"] for each in (await desk.review(body["text"]))["concerns"]] == ["Flags leak."]

@@ -1,3 +1,4 @@
+import pytest
 from support.api import Team
 from support.sessions import cite, convene, inbox_of, opponents, rule, state_of, work_of
 
@@ -124,17 +125,24 @@ async def test_citing_what_is_already_gone_is_marked(team):
     assert (await opinion_of(pro))["outdated"] == cite("brief", "ship on Monday")
 
 
-async def test_every_question_on_a_much_cited_entry_reopens(team):
+@pytest.mark.parametrize("rolled_back", [False, True])
+async def test_every_question_on_a_much_cited_entry_reopens_in_several_commits(team, rolled_back):
     pro, _ = await opponents(team)
+    await rewrite(pro, "We ship on Monday, twice.")
     ids = [f"q{number:02}" for number in range(60)]
     await convene(team.ana, *ids, panel=["pro"])
     for id in ids:
-        await pro.opine(id, "yes")
-    await rewrite(team.ana, "Cancelled.")
+        await pro.opine(id, "yes", evidence=cite("brief", "ship on Monday", 2))
+    if rolled_back:
+        await team.ana.post(f"/v1/traces/{(await pro.get('S/entries/brief'))['trace_id']}/rollback", {})
+    else:
+        await rewrite(team.ana, "Cancelled.")
     work = {"work": [], "cursor": ""}
     while len(work["work"]) < len(ids):
         work = await pro.get("/v1/work", wait=30, cursor=work["cursor"])
     assert (await team.ana.get("S/sessions/s"))["spent"]["questions"] == {"open": 60, "decided": 0}
+    reopenings = [question["reopenings"] for question in (await team.ana.get("S/questions"))["questions"]]
+    assert len({only["time"] for (only,) in reopenings}) == 2
 
 
 async def test_a_rollback_reopens_what_cited_the_undone_version_and_nothing_else(team):

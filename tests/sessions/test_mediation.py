@@ -153,3 +153,13 @@ async def test_the_bundled_mediator_needs_a_model_and_real_quotes(start):
     (decided,) = session["questions"]
     assert (decided["decided_by"], decided["recommendation"]["evidence"]) == ("mediator", MONDAY)
     assert session["spent"]["tokens"] >= 50
+
+
+async def test_the_mediator_needs_the_support_that_a_rule_asks_of_the_panel(start):
+    team = await Team.gather((await start(rules="rules: [{id: more, thresholds: {support: 0.75}}]")).admin)
+    mediator = await attending(team)
+    for id, confidence, state in (("a", 0.7, "escalated"), ("b", 0.75, "decided")):
+        await disagree(team, id)
+        assert (await mediator.put(f"S/questions/{id}/mediation", advice("yes", confidence)))[
+            "state"
+        ] == state

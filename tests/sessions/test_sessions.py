@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from support.api import Team
 from support.sessions import convene, inbox_of, question, state_of
 
@@ -131,3 +132,64 @@ async def test_a_parent_hears_of_the_end_in_the_same_commit(team, server):
     )
     await bot.opine("q", "yes")
     assert (await team.ana.get("S/entries/one"))["value"] == "concluded"
+
+
+@pytest.mark.parametrize("late", [{"panel": ["first", "second", "bo"]}, {"wait_for": ["bo"]}])
+async def test_an_agent_cannot_shut_others_out_by_spending_the_tokens(start, late):
+    team = await Team.gather((await start(rules="quorum: 0.66")).admin)
+    first, second = await team.ana.add_agent("first"), await team.bo.add_agent("second")
+    await convene(team.ana, "q", **{"panel": ["first", "second"], **late})
+    await first.opine("q", "yes", 1)
+    assert (await second.opine("q", "yes", 1, tokens=10**9)).json["state"] == "escalated"
+    (escalation,) = await inbox_of(team.ana)
+    assert escalation["code"] == "unheard" and "before bo" in escalation["reason"]
+
+
+async def test_silence_does_not_decide_a_reopened_question_again(team, server):
+    first, second = await team.ana.add_agent("first"), await team.bo.add_agent("second")
+    await convene(team.ana, "q", "r", panel=["first", "second"])
+    for id in "qr":
+        for agent in (first, second):
+            await agent.opine(id, "yes")
+        await team.ana.post(f"S/questions/{id}/reopen", {"reason": "The date moved."})
+        await first.opine(id, "yes")
+    await second.post("S/questions/r/stand", {})
+    server.skip(600)
+    states = [(await team.ana.get(f"S/questions/{id}", wait=30))["state"] for id in "qr"]
+    assert states == ["escalated", "decided"]
+    assert "second did not answer after" in (await inbox_of(team.ana))[0]["reason"]
+
+
+async def test_an_agent_cannot_drop_a_persons_question_by_closing_the_session(team):
+    chair = await team.ana.add_agent("chair")
+    await convene(chair, "own", panel=["bo"])
+    await team.ana.post("S/sessions/s/questions", question("hers"))
+    assert (await chair.call("POST", "S/sessions/s/close")).refusal == (403, "person_only")
+    await team.bo.opine("hers", "no")
+    assert (await chair.post("S/sessions/s/close"))["state"] == "closed"
+
+
+async def test_a_session_cannot_grow_past_what_one_write_can_end(start, monkeypatch):
+    monkeypatch.setattr("blackboard.sessions.session.MOST_SEATS", 4)
+    team = await Team.gather((await start(max_write_bytes=100_000)).admin)
+    await team.ana.add_agent("bot")
+    await convene(team.ana, "a", "b", "c", panel=["bo"])
+    assert (await team.ana.call("POST", "S/sessions/s/join", {"agents": ["bot"]})).refusal == (
+        422,
+        "too_many_seats",
+    )
+    wide = question("d", panel=["bot"])
+    assert (await team.ana.call("POST", "S/sessions/s/questions", wide)).refusal == (422, "too_many_seats")
+
+    await convene(team.ana, "e", id="long", panel=["bo"], context={"notes": "x" * 40_000})
+    asked = [await team.ana.call("POST", "S/sessions/long/questions", question(id)) for id in "fg"]
+    assert (asked[0].status, asked[1].refusal) == (200, (413, "write_too_large"))
+
+
+async def test_a_question_is_not_reopened_without_end(team, monkeypatch):
+    monkeypatch.setattr("blackboard.sessions.panels.reopening.MOST_REOPENINGS", 2)
+    await convene(team.ana, "q", panel=["bo"])
+    for _ in range(3):
+        await team.ana.post("S/questions/q/close")
+        reply = await team.ana.call("POST", "S/questions/q/reopen")
+    assert reply.refusal == (409, "reopened_too_often")

@@ -69,7 +69,7 @@ def agrees(rules: Rules, case: Case, answer: Answer, ruling: Answer) -> bool:
     """Two numbers agree when they are within half the allowed spread."""
     if isinstance(answer, str) or isinstance(ruling, str):
         return answer == ruling
-    return abs(answer - ruling) <= scale_of(case, ruling) * rules.thresholds.spread / 2
+    return abs(answer - ruling) <= scale_of(case, ruling) * rules.thresholds_in(case.domain).spread / 2
 
 
 class Replay:

@@ -92,7 +92,7 @@ def tune_file(
 class _Tuning:
     def __init__(self, rules: Rules, history: Sequence[Past], domain: str | None) -> None:
         self.rules, self.domain = rules, domain
-        self.thresholds = rules.domain(domain).thresholds.over(rules.thresholds)
+        self.thresholds = rules.thresholds_in(domain)
         cases, window = [], History()
         for number, past in enumerate(history):
             if self._in_scope(past.case) and (example := past.example(rules)):

@@ -116,6 +116,10 @@ class Rules(Section, frozen=True, kw_only=True, dict=True):
     def domain(self, name: str | None) -> Domain:
         return self.domains.get(name or "", _UNOWNED)
 
+    def thresholds_in(self, domain: str | None) -> Thresholds:
+        """Before any rule changes them."""
+        return self.domain(domain).thresholds.over(self.thresholds)
+
     def owner_of(self, domain: str | None, asker: str) -> str:
         """The person who rules on an escalation."""
         return self.domain(domain).owner or asker

@@ -18,9 +18,7 @@ from blackboard.client import AsyncClient
     show_default=True,
     help="What to add them up by.",
 )
-@click.option(
-    "--since", callback=read_time, metavar="DAY", help="The first day in UTC, or an age: 7d."
-)
+@click.option("--since", callback=read_time, metavar="DAY", help="The first day in UTC, or an age: 7d.")
 @format_option
 @with_client
 async def usage_command(client: AsyncClient, by: str, since: datetime | None, format: str) -> None:

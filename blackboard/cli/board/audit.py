@@ -57,9 +57,7 @@ def _described(record: Record) -> str:
 @click.option("--key", help="One key.")
 @click.option("--prefix", help="Keys that start with this.")
 @click.option("--type", help="One type of event, such as refused, read or entry.updated.")
-@click.option(
-    "--since", callback=read_time, metavar="TIME", help="In UTC unless it says, or an age: 2h."
-)
+@click.option("--since", callback=read_time, metavar="TIME", help="In UTC unless it says, or an age: 2h.")
 @click.option("--until", callback=read_time, metavar="TIME", help="As --since.")
 @click.option(
     "--format", type=click.Choice(["text", "jsonl", "json"]), default="text", help="json is JSON Lines too."

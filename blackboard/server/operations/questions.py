@@ -167,7 +167,7 @@ async def ruled(node: Node, tx: Transaction, escalation: Escalation) -> None:
 @feature.trigger
 async def evidence_changed(node: Node, tx: Transaction, events: Sequence[Event]) -> None:
     for event in await citing.cited_changes(tx, events):
-        await staleness.after_change(tx, node.rulebook, event.space, event.key)
+        await staleness.recheck(tx, node.rulebook, staleness.Recheck(event.space, event.key))
 
 
 @feature.undone
@@ -176,9 +176,8 @@ async def evidence_undone(node: Node, tx: Transaction, space: str, versions: Seq
 
 
 @feature.alarm("recheck")
-async def recheck(node: Node, tx: Transaction, name: str, after: bytes) -> None:
-    space, _, key = name.partition("/")
-    await staleness.after_change(tx, node.rulebook, space, key, after.decode())
+async def recheck(node: Node, tx: Transaction, name: str, job: bytes) -> None:
+    await staleness.recheck(tx, node.rulebook, msgspec.json.decode(job, type=staleness.Recheck))
 
 
 _ENDINGS: dict[str, type[Question] | type[Session]] = {

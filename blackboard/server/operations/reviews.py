@@ -110,7 +110,7 @@ async def start(call: Call, space: str, body: NewReview) -> Started:
             await passes.check_rulings_stand(tx, await _find(tx, space, body.id), body, planned)
         if body.model:
             await permit_model(tx, space, body.model)
-        review = await passes.begin_pass(tx, rules, space, body, planned, last)
+        review = await passes.begin_pass(tx, rules, space, body, planned, earlier)
         return Started(review.id, review.session, review.version, list(planned.asking), call.node.public_url)
 
     return await call.write(work)

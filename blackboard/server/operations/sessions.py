@@ -20,7 +20,7 @@ from blackboard.sessions.convening import NewSession
 from blackboard.sessions.lifecycle import State
 from blackboard.sessions.panels.opinions import Prose
 from blackboard.sessions.panels.questions import NewQuestion, Question, find_question
-from blackboard.sessions.panels.reopening import close_question, reopen_question
+from blackboard.sessions.panels.reopening import check_may_drop, close_question, reopen_question
 from blackboard.sessions.panels.seating import Panel
 from blackboard.sessions.session import SESSIONS, Id, Session, check_owner, find_session, load_session
 from blackboard.sessions.views import (
@@ -214,10 +214,9 @@ async def close(call: Call, space: str, id: Id, body: Why) -> QuestionView:
 
     async def work(tx: Transaction) -> QuestionView:
         question = await _owned_question(call, tx, space, id)
-        if question.state in ("decided", "closed"):
+        if not question.undecided:
             raise Problem(409, "question_closed", f"{id} is already {question.state}.")
-        if call.caller.is_agent and question.asked_by != call.caller.actor:
-            raise Problem(403, "person_only", f"{question.asked_by} asked this. Only a person may drop it.")
+        check_may_drop(call.caller, question)
         await close_question(tx, question, body.reason)
         return await view_of(tx, call.caller, question)
 

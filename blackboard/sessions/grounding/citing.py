@@ -52,7 +52,7 @@ async def cited_among(tx: Transaction, space: str, keys: Iterable[str]) -> set[s
 
 
 async def questions_citing(
-    tx: Transaction, space: str, key: str, after: str = "", stride: int = 500
+    tx: Transaction, space: str, key: str, after: str, stride: int
 ) -> AsyncIterator[str]:
     prefix = f"{_key_mark(space, key)}/"
     async for row in tx.rows(prefix, prefix + after, stride):

@@ -1,7 +1,10 @@
 """Evidence that goes stale: what an entry's change or rollback does to the questions that cite it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import groupby
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from blackboard.board import Event, Reference, Transaction
 from blackboard.board.view import value_of
@@ -23,49 +26,51 @@ _AT_ONCE = 50
 IsStale = Callable[[Evidence], bool]
 
 
-async def after_change(tx: Transaction, rulebook: Rulebook, space: str, key: str, after: str = "") -> None:
-    current = await tx.latest(space, key)
+class Recheck(Struct):
+    """What is left to do for one entry: the questions from ``after`` on."""
+
+    space: str
+    key: str
+    after: str = ""
+    undone: frozenset[int] = frozenset()
+    """Versions that a rollback undid. They are stale even if what was restored happens to hold the quote."""
+
+
+async def recheck(tx: Transaction, rulebook: Rulebook, job: Recheck) -> None:
+    current = await tx.latest(job.space, job.key)
     assert current is not None
     verdicts: dict[tuple[int, str | None], bool] = {}
 
     def is_stale(item: Evidence) -> bool:
+        if job.undone:
+            return item.version in job.undone
         if (item.version, item.quote) not in verdicts:
             verdicts[item.version, item.quote] = not bears_out(current, item)
         return verdicts[item.version, item.quote]
 
     ids: list[str] = []
-    async for id in citing.questions_citing(tx, space, key, after, _AT_ONCE + 1):
+    async for id in citing.questions_citing(tx, job.space, job.key, job.after, _AT_ONCE + 1):
         if len(ids) == _AT_ONCE:
-            tx.set_row(f"recheck/{space}/{key}", ids[-1].encode(), due=tx.now)
+            # A later change starts the same job over, but a rollback's is its own.
+            alarm = f"recheck/{job.space}/{max(job.undone, default=0)}/{job.key}"
+            tx.set_row(alarm, replace(job, after=ids[-1]), due=tx.now)
             break
         ids.append(id)
-    await _check_all(tx, rulebook, ids, current, is_stale, "has changed")
-    if not (ids or after):
-        citing.forget(tx, space, key, None)
+    await read_ahead(tx, [(job.space, id) for id in ids])
+    for id in ids:
+        await _check(tx, rulebook, id, current, is_stale, "was rolled back" if job.undone else "has changed")
+    if not (ids or job.after):
+        citing.forget(tx, job.space, job.key, None)
 
 
 async def after_rollback(
     tx: Transaction, rulebook: Rulebook, space: str, undone: Sequence[Reference]
 ) -> None:
-    """A version that was undone is stale even if what was restored happens to hold the quote."""
-    cited = await citing.cited_among(tx, space, {item.key for item in undone})
-    for key, references in groupby(sorted(undone, key=lambda item: item.key), lambda item: item.key):
-        is_stale = _among({reference.version for reference in references})
-        if key in cited and (current := await tx.latest(space, key)):
-            ids = [id async for id in citing.questions_citing(tx, space, key)]
-            await _check_all(tx, rulebook, ids, current, is_stale, "was rolled back")
-
-
-def _among(versions: set[int]) -> IsStale:
-    return lambda item: item.version in versions
-
-
-async def _check_all(
-    tx: Transaction, rulebook: Rulebook, ids: Sequence[str], entry: Event, is_stale: IsStale, happened: str
-) -> None:
-    await read_ahead(tx, [(entry.space, id) for id in ids])
-    for id in ids:
-        await _check(tx, rulebook, id, entry, is_stale, happened)
+    versions: dict[str, set[int]] = defaultdict(set)
+    for item in undone:
+        versions[item.key].add(item.version)
+    for key in sorted(await citing.cited_among(tx, space, versions)):
+        await recheck(tx, rulebook, Recheck(space, key, undone=frozenset(versions[key])))
 
 
 async def _check(

@@ -47,7 +47,7 @@ async def recommendation_on(view: View, question: Question) -> Recommendation | 
     return value_of(event, Recommendation) if event and event.value else None
 
 
-def _fault(rules: Rules, question: Question, case: Case, advice: Recommendation) -> str | None:
+def _fault(question: Question, case: Case, advice: Recommendation) -> str | None:
     """Why a recommendation settles nothing. A mediator chooses between the sides, and brings no third."""
     if advice.answer is None:
         return "could not settle it"
@@ -59,8 +59,6 @@ def _fault(rules: Rules, question: Question, case: Case, advice: Recommendation)
         check_answer(advice.answer, question.options, question.range)
     except Problem:
         return "gave no clear answer"
-    if advice.confidence < rules.domain(question.domain).thresholds.over(rules.thresholds).support:
-        return "was not sure enough"
     weights = question.verdict.weights if question.verdict else {}
     sides = [vote.answer for vote in case.votes if vote.answer is not None and weights.get(vote.agent)]
     if isinstance(advice.answer, str):
@@ -86,10 +84,10 @@ async def recommend(tx: Transaction, rules: Rules, question: Question, advice: R
     case = question.case or Case(
         question=question.id, options=tuple(question.options), domain=question.domain, panel=()
     )
-    if (fault := _fault(rules, question, case, advice)) or advice.answer is None:
+    if (fault := _fault(question, case, advice)) or advice.answer is None:
         await give_up_mediation(tx, rules, question, f"The mediator {fault}.", inputs)
         return
-    verdict = decide_recommendation(rules, case, advice.answer)
+    verdict = decide_recommendation(rules, case, advice.answer, advice.confidence)
     if verdict.outcome != "decided":
         await give_up_mediation(
             tx, rules, question, f"The mediator's answer cannot stand. {verdict.reason}", inputs

@@ -62,6 +62,10 @@ def slot(question: Question, agent: str) -> str:
     return f"{OPINIONS}{question.id}/{agent}"
 
 
+def agent_in(slot: Event) -> str:
+    return slot.key.rpartition("/")[2]
+
+
 def slots_about(question: Question, agent: str) -> list[tuple[str, str]]:
     """An agent's slot and the next few, which its write will look at."""
     start = question.panel.index(agent) if agent in question.panel else 0

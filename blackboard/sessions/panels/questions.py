@@ -19,10 +19,11 @@ from blackboard.errors import Problem
 from blackboard.risks import Risk
 from blackboard.sessions.escalations import Ruling
 from blackboard.sessions.panels.seating import Panel, seats_for, with_seats
-from blackboard.sessions.session import Deadline, Id, Parent, Session, count_question, seat_among
+from blackboard.sessions.session import Deadline, Id, Parent, Session, count_question, grow, seat_among
 from blackboard.sessions.work import work_row
 
 QUESTIONS = "_questions/"
+ARBITER = "arbiter"
 
 Option = Annotated[str, Meta(min_length=1, max_length=1000)]
 About = Annotated[list[Reference], Meta(max_length=50, description="What the panel should read.")]
@@ -94,6 +95,8 @@ class Reopening(Struct):
     answer: Answer | None
     """The one that was set aside."""
     decided_by: str | None
+    revision: int = 0
+    """Opinions up to this one were given before it."""
 
 
 class Question(Struct, kw_only=True):
@@ -156,6 +159,10 @@ class Question(Struct, kw_only=True):
         """Whether it takes opinions now."""
         return self.state == "open" and self.mediator is None
 
+    @property
+    def undecided(self) -> bool:
+        return self.state in ("open", "escalated")
+
     def seat_of(self, caller: Caller) -> Seat | None:
         return seat_among(self.seats, caller)
 
@@ -191,7 +198,7 @@ async def load_questions(view: View, space: str, ids: Sequence[str]) -> list[Que
 
 def arbiter_of(question: Question) -> Origin:
     return Origin.of_server(
-        "questions.settle", actor="arbiter", principal=question.asker, trace_id=question.trace_id
+        "questions.settle", actor=ARBITER, principal=question.asker, trace_id=question.trace_id
     )
 
 
@@ -262,7 +269,10 @@ async def draft(
         deadline=due(tx, seconds, session),
         last_round=session.rounds if session else 1,
     )
-    check_size(msgspec.json.encode(question), "A question", tx.settings)
+    json = msgspec.json.encode(question)
+    check_size(json, "A question", tx.settings)
+    if session:
+        await grow(tx, space, session.id, seats=len(seats), size=len(json))
     return question
 
 

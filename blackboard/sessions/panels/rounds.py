@@ -6,14 +6,14 @@ from blackboard.arbiter import Verdict
 from blackboard.board import Event, Transaction, View
 from blackboard.board.view import value_of
 from blackboard.sessions.grounding.evidence import Evidence
-from blackboard.sessions.panels.opinions import OPINIONS, Opinion, slot
+from blackboard.sessions.panels.opinions import OPINIONS, Opinion, agent_in, slot
 from blackboard.sessions.panels.questions import QUESTIONS, Position, Question, Round, call_on, due
 from blackboard.sessions.session import Session
 
 
 def unheard(question: Question, slots: Sequence[Event]) -> list[str]:
     """Who is still waited for in the present round."""
-    heard = {event.key.rpartition("/")[2] for event in slots if event.revision > question.since}
+    heard = {agent_in(event) for event in slots if event.revision > question.since}
     heard.update(question.excused)
     return [agent for agent in question.panel if agent not in heard]
 

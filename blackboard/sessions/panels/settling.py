@@ -7,7 +7,7 @@ from blackboard.arbiter import Case, Rules, decide
 from blackboard.board import Event, Reference, Transaction
 from blackboard.board.view import value_of
 from blackboard.sessions.escalations import Escalation, escalate
-from blackboard.sessions.panels import rounds
+from blackboard.sessions.panels import reserving, rounds
 from blackboard.sessions.panels.mediators import call_mediator, dismiss_mediator
 from blackboard.sessions.panels.opinions import Opinion, filled_slots, unseal
 from blackboard.sessions.panels.questions import QUESTIONS, Question, arbiter_of, save
@@ -44,9 +44,11 @@ async def settle(
     if not deadline_passed and await rounds.anyone_unheard(tx, question, tx.origin.caller.actor):
         return
     session = await session_of(tx, question)
-    guests_to_come = session and session.wait_for and question.sealed and not question.reopenings
-    if guests_to_come and not deadline_passed:
+    guests = session.wait_for if session and question.sealed and not question.reopenings else []
+    if guests and not deadline_passed:
         return
+    cut_short = last and tx.now < question.deadline.timestamp()
+    silence = reserving.by_silence(question, await filled_slots(tx, question), guests, cut_short=cut_short)
     last = last or (session is not None and session.deadline.timestamp() <= tx.now)
     rules = await rulebook.in_force(tx, question.space)
     with tx.acting_as(arbiter_of(question)):
@@ -63,9 +65,12 @@ async def settle(
             return
         verdict = await rulebook.decide(tx, question.space, case)
         question.case, question.verdict, question.reason = case, verdict, verdict.reason
-        if reserved := _reserved_for_person(tx, question):
-            question.reason = f"{reserved} {verdict.reason}"
-            await send_to_person(tx, rules, question, "reopened", inputs)
+        reserved = reserving.by_its_past(tx, question) or (
+            silence if verdict.outcome != "escalated" else None
+        )
+        if reserved:
+            question.reason = f"{reserved.reason} {verdict.reason}"
+            await send_to_person(tx, rules, question, reserved.code, inputs)
         elif verdict.outcome == "decided":
             question.state, question.answer, question.decided_by = "decided", verdict.answer, "arbiter"
             await save(tx, question, "question.decided", inputs)
@@ -85,14 +90,6 @@ async def end_round(tx: Transaction, question: Question) -> list[Event]:
     shown = await unseal(tx, slots)
     await rounds.record_round(tx, question, shown)
     return shown
-
-
-def _reserved_for_person(tx: Transaction, question: Question) -> str | None:
-    if any(reopening.decided_by == "person" for reopening in question.reopenings):
-        return "A person had ruled on this before it was reopened, so only a person may decide it again."
-    if sum(reopening.by == "arbiter" for reopening in question.reopenings) > tx.settings.max_reopenings:
-        return "Its evidence keeps changing."
-    return None
 
 
 def escalation_of(question: Question, code: str, reason: str) -> Escalation:

@@ -13,7 +13,7 @@ from blackboard.board.limits import check_value
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.sessions.convening import NewSession, open_session
-from blackboard.sessions.escalations import withdraw
+from blackboard.sessions.escalations import Ruling, withdraw
 from blackboard.sessions.panels.opinions import Opinion, filled_slots, spend_opinion
 from blackboard.sessions.panels.questions import NewQuestion, load_questions
 from blackboard.sessions.panels.reopening import close_question
@@ -25,6 +25,7 @@ from blackboard.sessions.review.reviews import (
     REVIEWS,
     Concern,
     NewConcern,
+    Progress,
     Raised,
     Review,
     Source,
@@ -73,12 +74,21 @@ async def check_rulings_stand(view: View, review: Review, new: NewReview, plan: 
         raise Problem(403, "person_only", "That would set aside a person's ruling. Ask your person to do it.")
 
 
+def _objections(progress: Progress) -> tuple[list[Concern], list[Ruling | None]]:
+    return progress.concerns, [question.ruling for question in progress.questions.values()]
+
+
 async def begin_pass(
-    tx: Transaction, rules: Rules, space: str, new: NewReview, plan: Plan, last: Review | None
+    tx: Transaction, rules: Rules, space: str, new: NewReview, plan: Plan, earlier: Earlier | None
 ) -> Review:
+    """The plan was made outside the transaction, from ``earlier``."""
     review = await tx.load(space, REVIEWS + new.id, Review)
-    if (review and review.passes) != (last and last.passes):
+    if (review and review.passes) != (earlier and earlier.progress.review.passes):
         raise Problem(409, "started_meanwhile", f"Another pass of {new.id} has just begun. Try again.")
+    if review and earlier and _objections(await progress_of(tx, review)) != _objections(earlier.progress):
+        raise Problem(
+            409, "changed_meanwhile", f"A concern or a ruling on {new.id} has just come. Try again."
+        )
     passes = review.passes + 1 if review else 1
     is_same_text = review is not None and review.version == plan.version
     document = (
