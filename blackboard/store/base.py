@@ -156,9 +156,7 @@ class Queries(ABC):
 
     async def first_rows(self, ranges: Collection[KeyRange]) -> list[Row]:
         """The first row of each range that has any."""
-        query = (
-            "SELECT key, value, expires, due FROM side_rows WHERE key >= ? AND key < ? ORDER BY key LIMIT 1"
-        )
+        query = f"SELECT {ROW_COLUMNS} FROM side_rows WHERE key >= ? AND key < ? ORDER BY key LIMIT 1"
         return [Row(*record) for record in await self.fetch_each(query, ranges)]
 
     async def next_alarms(self, limit: int) -> list[tuple[str, float]]:

@@ -94,7 +94,10 @@ class SqliteStore(Connected, Store):
         self._checkpoints = Checkpoints(writing, copying, self._turn)
 
     async def head(self) -> Head:
-        """A commit is in the file a moment before its new keys are known, so this waits for it."""
+        """A commit is in the file a moment before its new keys are known, so this waits for it.
+
+        Whoever holds the lock asks the lock, or would wait for itself.
+        """
         async with self._turn:
             return await super().head()
 
