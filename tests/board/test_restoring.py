@@ -10,6 +10,8 @@ from support.tasks import do, inbox, rule_on_only, step, submit, take, worker
 
 from blackboard.board.history.archive import unpacked
 from blackboard.board.history.restoring import restore
+from blackboard.errors import Problem
+from blackboard.server.operations.files import Storage
 from blackboard.server.restoring import Access
 
 
@@ -194,3 +196,18 @@ async def test_a_restore_that_fails_at_its_end_was_seen_by_nobody(start, databas
         await restore(partial(unpacked, file), board.store, None, Failing(keep_tokens=False), replace=True)
     assert (await team.ana.call("PUT", "S/entries/later", 2)).status == 428
     assert meanwhile == [200]
+
+
+async def test_a_secret_that_is_erased_while_the_files_are_restored_stays_erased(server, team, tmp_path):
+    await team.ana.put("S/files/report", b"kept")
+    await team.ana.put("S/entries/pasted", "the password is hunter-3000")
+    file = tmp_path / "board.backup"
+    file.write_bytes((await team.admin.call("GET", "/v1/backup")).body)
+
+    async def objects():
+        await team.admin.post("/v1/erasures", {"text": "hunter-3000"})
+        return await server.node.part(Storage).objects()
+
+    store, access = server.node.board.store, Access(keep_tokens=False)
+    with pytest.raises(Problem, match="erased since"):
+        await restore(partial(unpacked, file), store, objects, access, replace=True)

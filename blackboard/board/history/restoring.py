@@ -104,19 +104,15 @@ async def restore(
         )
     _check_empty(await store.head(), replace)
     since = Lost(parse_head(contents.head), carrier.guarded, carrier.hear)
+    # Most of it is read before the lock is taken, and what came meanwhile after that.
     await since.read_on(store)
-    if since.erased and not despite_faults:
-        raise Problem(
-            422,
-            "backup_has_secrets",
-            "The backup holds a secret that has been erased since. Nothing was changed. "
-            "To go on all the same, add --despite-faults, and then erase it again.",
-        )
+    _check_nothing_erased(since, despite_faults)
     kept = await _store_files(source(), open_objects) if contents.files else set()
     async with store.lock() as lock, aclosing(source()) as parts:
         _check_empty(lost := await lock.head(), replace)
         stale = {name async for name, _ in stored_objects(lock)} - kept
         await since.read_on(lock)
+        _check_nothing_erased(since, despite_faults)
         staying = await lock.rows((MARKER,))
         if since.known:
             staying += await lock.scan_rows(KeyRange.under(SECRETS), 2**31)
@@ -140,6 +136,16 @@ async def restore(
     for name in stale:
         await (await open_objects()).delete(name)
     return Restored(**asdict(contents), lost=since.events if since.known else None, notes=notes)
+
+
+def _check_nothing_erased(since: Lost, despite_faults: bool) -> None:
+    if since.erased and not despite_faults:
+        raise Problem(
+            422,
+            "backup_has_secrets",
+            "The backup holds a secret that has been erased since. Nothing was changed. "
+            "To go on all the same, add --despite-faults, and then erase it again.",
+        )
 
 
 def _check_empty(head: Head, replace: bool) -> None:
