@@ -195,6 +195,6 @@ async def test_an_answer_may_end_with_its_connection_but_not_before_its_length(c
 
 async def test_the_blocking_client_does_not_trust_a_connection_that_was_long_idle(monkeypatch):
     """A firewall forgets it without a word, and the call would wait for its whole time-out."""
-    monkeypatch.setattr(thread_transport, "_IDLE_SECONDS", -1, raising=False)
+    monkeypatch.setattr(thread_transport, "_IDLE_SECONDS", -1)
     async with proxy([answer(1)], [answer(2)]) as url, blocking(url, "t", timeout=2, retry_for=0) as client:
         assert [await client.request("GET", "/") for _ in range(2)] == [1, 2]

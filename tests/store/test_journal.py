@@ -47,7 +47,7 @@ def test_only_small_commits_to_a_disk_that_has_been_quick_stay_on_the_loop():
 
 async def test_a_journal_that_a_reader_made_long_is_cut_back(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite_checkpoints, "_EVERY_PAGES", 1)
-    monkeypatch.setattr(sqlite_checkpoints, "_KEPT_BYTES", MIB, raising=False)
+    monkeypatch.setattr(sqlite_checkpoints, "_KEPT_BYTES", MIB)
     store = SqliteStore(tmp_path, 100)
     async with store.snapshot(), store.lock() as lock:
         await lock.commit([], {"a": Row("a", bytes(3 * MIB))})
