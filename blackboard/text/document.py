@@ -103,8 +103,25 @@ class Document:
         words = quote.split()
         if not words or quote in self.text:
             return quote.strip() or None
-        found = re.search(r"\s+".join(map(re.escape, words)), self.text)
-        return found[0] if found else None
+        # A pattern with gaps in it would take quadratic time on a repetitive text.
+        wanted = " ".join(words)
+        start = self._squeezed.find(wanted)
+        if start < 0:
+            return None
+        return self.text[self._unsqueezed(start) : self._unsqueezed(start + len(wanted) - 1) + 1]
+
+    @cached_property
+    def _squeezed(self) -> str:
+        return " ".join(self.text.split())
+
+    @cached_property
+    def _word_starts(self) -> list[int]:
+        return [word.start() for word in re.finditer(r"\S+", self.text)]
+
+    def _unsqueezed(self, position: int) -> int:
+        """Where a character of a word of the squeezed text stands in the text itself."""
+        word = self._squeezed.count(" ", 0, position)
+        return self._word_starts[word] + position - (self._squeezed.rfind(" ", 0, position) + 1)
 
 
 def split(text: str, format: Format = "markdown") -> Document:

@@ -100,7 +100,9 @@ def test_domain_weights_and_thresholds_win_over_general_ones():
 
 
 def test_an_answer_can_be_kept_for_people_even_from_the_mediator():
-    rules = rules_from("rules: [{id: any}, {id: never-yes, when: answer == 'yes', then: escalate}]")
+    rules = rules_from(
+        "rules: [{id: any, then: weigh}, {id: never-yes, when: answer == 'yes', then: escalate}]"
+    )
     assert decide(rules, case_of(a="yes")).rule == "never-yes"
     assert decide(rules, case_of(a="no")).answer == "no"
     split = case_of(a="no", b="no", c="yes")

@@ -81,7 +81,7 @@ async def test_two_admins_do_not_overwrite_each_other(team):
 
 
 async def test_a_file_that_would_break_a_spaces_is_refused(team):
-    await team.admin.put("/v1/rules", {"text": "rules: [{id: mine}]"})
+    await team.admin.put("/v1/rules", {"text": "rules: [{id: mine, then: weigh}]"})
     await team.admin.put("/v1/rules", {"text": "rules: [{id: mine, remove: true}]"}, space="team")
     refused = await team.admin.call("PUT", "/v1/rules", {"text": LAX})
     assert "would break the rules of the space team" in refused.json["detail"]
@@ -97,7 +97,7 @@ async def test_applied_rules_outlast_a_restart_which_says_that_its_file_differs(
 
 
 async def test_a_spaces_rules_stay_when_a_restart_takes_away_what_they_stood_on(start):
-    server = await start(rules="rules: [{id: mine}]")
+    server = await start(rules="rules: [{id: mine, then: weigh}]")
     team = await Team.gather(server.admin)
     await team.admin.put("/v1/rules", {"text": LAX + "rules: [{id: mine, remove: true}]"}, space="team")
     server.options.rules = Layer("other.yaml", "quorum: 0.5")
@@ -163,3 +163,15 @@ async def test_rules_applied_on_one_node_are_in_force_on_another(postgres, http,
         assert (await other.admin.get("/v1/rules"))["hash"] == applied["hash"]
     finally:
         await asyncio.gather(one.stop(), other.stop())
+
+
+async def test_misspelt_agents_and_dropped_sections_are_warned_of(team):
+    await team.ana.add_agent("data")
+    file, stranger = (
+        {"text": "weights: {data: 1, dta: 2, bo: 1}"},
+        "The rules name agents that do not exist yet: dta.",
+    )
+    assert (await team.admin.post("/v1/rules/replay", {"draft": file}))["warnings"] == [stranger]
+    assert (await team.admin.put("/v1/rules", file))["warnings"] == [stranger]
+    (warning,) = (await team.admin.put("/v1/rules", {"text": "quorum: 0.5"}))["warnings"]
+    assert "also set `weights`" in warning

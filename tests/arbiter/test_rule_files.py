@@ -4,7 +4,8 @@ import sys
 import pytest
 from support.panels import rules_from
 
-from blackboard.arbiter import load_rules, read_layer
+from blackboard.arbiter import Layer, load_rules, read_layer
+from blackboard.arbiter.files.checking import check
 from blackboard.errors import Problem
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 30))
@@ -28,14 +29,28 @@ def test_an_upper_file_adds_changes_and_removes_by_id():
     rules = rules_from(
         "extends: strict\nweights: {a: 1, b: 2}",
         "weights: {a: null}\n"
-        "rules: [{id: single-voter, remove: true}, {id: any-dissent, then: mediate}, {id: mine}]",
+        "rules: [{id: single-voter, remove: true}, {id: any-dissent, then: mediate}, {id: new, then: weigh}]",
     )
     assert rules.weights == load_rules().weights | {"b": 2}
     assert [(rule.id, rule.then) for rule in rules.rules[:2]] == [
-        ("mine", "weigh"),
+        ("new", "weigh"),
         ("any-dissent", "mediate"),
     ]
     assert "single-voter" not in [rule.id for rule in rules.rules]
+
+
+def test_null_removes_at_any_depth_and_an_empty_heading_at_none():
+    below = "extends: strict\ndomains: {security: {agent: guard}}"
+    for empty in (
+        "domains:\nrules:",
+        "domains:\n security:\n # owner: bo",
+        "domains: {security: }",
+    ):
+        assert rules_from(below, empty) == rules_from(below)
+    assert rules_from(below, "domains: {security: null}").domains == {}
+    assert rules_from(below, "domains: null\nmemory:").domains == {}
+    assert check([Layer("a", below), Layer("b", "rules: null\nweights: ~")]).warnings == []
+    assert rules_from(below, "rules: null").rules == ()
 
 
 @pytest.mark.parametrize(
@@ -63,6 +78,15 @@ def test_an_upper_file_adds_changes_and_removes_by_id():
         ("rules:\n- id: a\n  when: support = 1", 3, 3, "not valid CEL"),
         ("rules:\n- id: a\n  when: support", 3, 3, "not true or false"),
         ("rules:\n- id: a\n  when: !numeric", 3, 9, "in quotes"),
+        ("rules:\n- id: a\n  when: ! numeric\n  then: escalate", 3, 9, "in quotes"),
+        ("rules:\n- id: a\n  when: numeric\n  reason: Ask.", 2, 3, "does not say what happens"),
+        ("rules:\n- id: a\n  target_error:", 2, 3, "does not say what happens"),
+        ("rules:\n- {id: a, remove: yes}", 2, 11, "`remove: true`"),
+        ("rules:\n  id: a", 1, 1, "Begin each item with `- `"),
+        ("thresholds:\n  support:", 2, 3, "`support` has no value"),
+        ("support: 0.7", 1, 1, "belongs under `thresholds`"),
+        ("weights:\ndata: 0.5", 2, 1, "Check its indentation"),
+        ("domains: {a: {voters: b}}", 1, 15, "Write it as [a, b]"),
         ("rules:\n- id: a\n  when:\n  then: escalate", 3, 3, "`when`"),
         ("rules:\n- id: a\n  when: votes.all(v, v.confidnce > 0)", 3, 3, "no field 'confidnce'"),
         ("rules:\n- id: a\n- id: a", 3, 3, "used on line 2"),

@@ -8,13 +8,16 @@ from ruamel.yaml import YAML
 from support.panels import case_of, honest, opposite, rules_from, synthetic
 
 from blackboard.arbiter import Layer, Vote, decide
-from blackboard.arbiter.files.checking import check, rule_file_schema
+from blackboard.arbiter.files.checking import check
 from blackboard.arbiter.files.loading import DEFAULTS, PRESETS, shipped_layer
+from blackboard.arbiter.files.schema import rule_file_schema
 from blackboard.arbiter.hindsight.explanation import explain
 from blackboard.arbiter.hindsight.past import Past
 from blackboard.arbiter.hindsight.replay import Replay
+from blackboard.arbiter.hindsight.simulation import Simulation
 from blackboard.arbiter.hindsight.tuning import tune_file
 from blackboard.cli import main
+from blackboard.cli.rules.reports import print_proposal
 from blackboard.errors import Problem
 
 WEIGHTS = "weights: {data: 0.5, market: 0.3, copy: 0.2}"
@@ -26,6 +29,7 @@ def rules_command(*arguments):
 
 
 def warnings_of(*rules):
+    rules = [rule if "then:" in rule else "{then: weigh, " + rule[1:] for rule in rules]
     checked = check(
         [Layer("team.yaml", "domains: {security: {}}\nrules:\n" + "".join(f"- {r}\n" for r in rules))]
     )
@@ -42,9 +46,12 @@ def warnings_of(*rules):
         (["{id: a, when: \"domain == 'securty'\"}"], "Did you mean 'security'?"),
         (["{id: wide, when: support < 0.9}", "{id: a, when: support < 0.5}"], "`wide` takes each"),
         (["{id: all, then: escalate}", "{id: a, then: mediate}"], "`all` takes each"),
+        (["{id: a, when: answer > 10000}"], "Begin its condition with `numeric &&`"),
+        (["{id: a, when: \"domain == 'x' && votes.exists(v, v.confidnce > 0)\"}"], "no field 'confidnce'"),
+        (["{id: dissent, when: numeric, then: escalate}", "{id: disent}"], "mean to change `dissent`?"),
     ],
 )
-def test_a_rule_that_cannot_fire_is_warned_of(rules, says):
+def test_a_rule_that_cannot_be_meant_is_warned_of(rules, says):
     ((line, message),) = warnings_of(*rules)
     assert line == 2 + len(rules) and says in message
 
@@ -57,6 +64,20 @@ def test_rules_that_can_fire_are_not():
         "{id: d, when: \"question.startsWith('sec-') && support == 0.73\"}",
         "{id: e}",
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("thresholds: {spread: 20}", "For 20%, write 0.2"),
+        ("rules: [{id: a, thresholds: {spread: 20}}]", "For 20%, write 0.2"),
+        ("domains: {user research: {owner: bo}}", "no question can be in `user research`"),
+        ("weights: {a: 0}", "every weight here is 0"),
+    ],
+)
+def test_a_value_that_cannot_be_meant_is_warned_of(text, says):
+    (warning,) = check([Layer("team.yaml", text)]).warnings
+    assert says in warning.message
 
 
 def test_check_lists_every_error_with_its_place(tmp_path):
@@ -85,6 +106,11 @@ def test_a_failing_case_is_told_from_a_broken_condition(tmp_path):
     assert code == 1
     assert "tests.yaml:3: failed: two: Got answer 1.0 and not 2.0" in output
     assert "tests.yaml:4: error: three" in output and "1 of 3 cases passed" in output
+    assert "Name the rule file" in rules_command("test", tmp_path / "team.tests.yaml")[1]
+    (tmp_path / "team.tests.yaml").write_text(
+        "cases: [{name: one, votes: {a: {confidense: 1}}, expect: {outcome: decided}}]"
+    )
+    assert "Did you mean `confidence`?" in rules_command("test", path)[1]
 
 
 def test_the_schema_takes_what_the_loader_takes():
@@ -116,6 +142,11 @@ def test_explaining_a_number():
     explanation = explained(WEIGHTS, case_of(data=100, market=140, copy=110))
     assert "spread = (140 − 100) ÷ 114 = 0.3509" in explanation.arithmetic
     assert "the answer of market is 121.7 and not 140" in [flip.change for flip in explanation.flips]
+
+
+def test_explaining_numbers_at_the_edge_of_what_a_float_holds():
+    for case in (case_of(a=1.7e308, b=1.6e308), case_of(a=1, b=2, range=(-1.7e308, 1.7e308))):
+        assert explained("", case).verdict.outcome == "decided"
 
 
 def test_explaining_a_gate():
@@ -212,6 +243,8 @@ def test_tuning_with_too_few_rulings_says_how_many_it_needs():
 
 def test_tuning_one_domain_edits_only_that_domain():
     history = [replace(past, case=replace(past.case, domain="cost")) for past in history_with(30)[0]]
+    with pytest.raises(Problem, match=r"0 in cots.*cost \(30\)"):
+        tune_file(rules_from(), Layer("team.yaml", ""), history, "cots", 0.15)
     tuned = rules_from(tune_file(rules_from(), Layer("team.yaml", ""), history, "cost", 0.15).text)
     assert tuned.domains["cost"].weights.keys() == {"good", "loud", "echo"}
     assert (tuned.weights, tuned.thresholds) == (rules_from().weights, rules_from().thresholds)
@@ -220,6 +253,37 @@ def test_tuning_one_domain_edits_only_that_domain():
 def test_a_target_out_of_reach_gets_the_safest_thresholds_and_says_so():
     history = history_with(50)[0]
     proposal = tune_file(rules_from(), Layer("team.yaml", ""), history, None, 0.001)
-    assert not proposal.meets_target
+    assert not proposal.target_in_reach
     assert rules_from(proposal.text).thresholds == proposal.thresholds
     assert proposal.thresholds.support > 0.8 and proposal.proposed.error < proposal.current.error
+
+
+def test_an_estimate_that_no_audit_has_checked_is_not_passed_off_as_known(capsys):
+    history = history_with(50)[0]
+    proposal = tune_file(rules_from(), Layer("team.yaml", ""), history, None, 0.15)
+    assert proposal.target_in_reach and not proposal.target_shown
+    assert proposal.current.unchecked == proposal.current.decided
+    assert (proposal.current.error_low, proposal.current.error_high) == pytest.approx((0, 1))
+    print_proposal(proposal)
+    assert "Do not rely on the guess" in capsys.readouterr().out
+
+
+def test_audits_narrow_the_error_around_the_true_one():
+    rules = rules_from("rules: [{id: learn, target_error: 0.2, audit_rate: 0.3}]")
+    cases, truth = synthetic(400, a=honest(0.9), b=honest(0.85), c=honest(0.8))
+    simulation = Simulation(rules, truth, seed=0)
+    history = [simulation.put(case) for case in cases]
+    proposal = tune_file(rules, Layer("team.yaml", ""), history, None, None)
+    answers = [(decide(rules_from(), case).answer, truth[case.question]) for case in cases]
+    wrong = [answer != right for answer, right in answers if answer]
+    now = proposal.current
+    assert (now.decided, now.unchecked) == (len(wrong), 0)
+    assert now.error_low <= sum(wrong) / len(wrong) <= now.error_high < 0.2
+    assert proposal.target_shown
+
+
+def test_tuning_counts_a_rules_own_thresholds_as_the_arbiter_does():
+    rules = rules_from("rules: [{id: odd, when: \"question.endsWith('1')\", thresholds: {support: 0.95}}]")
+    history = history_with(50)[0]
+    proposal = tune_file(rules, Layer("team.yaml", ""), history, None, 0.15)
+    assert proposal.current.decided == sum(decide(rules, past.case).outcome == "decided" for past in history)

@@ -157,7 +157,8 @@ async def test_silence_does_not_decide_a_reopened_question_again(team, server):
     server.skip(600)
     states = [(await team.ana.get(f"S/questions/{id}", wait=30))["state"] for id in "qr"]
     assert states == ["escalated", "decided"]
-    assert "second did not answer after" in (await inbox_of(team.ana))[0]["reason"]
+    afterwards = (await team.ana.get("S/questions/q/explanation"))["afterwards"]
+    assert afterwards == "It went to a person. second did not answer after it was reopened."
 
 
 async def test_an_agent_cannot_drop_a_persons_question_by_closing_the_session(team):

@@ -120,3 +120,10 @@ def test_sentences_end_at_full_stops_but_not_at_abbreviations_or_list_numbers():
         "好。",
         "对",
     ]
+
+
+def test_a_rewrapped_quote_is_found_as_the_text_has_it():
+    document = split("  Once\u2003 upon\n\ta time,\r\nthere " + "a\n" * 200_000 + "b")
+    assert document.exact("nce upon a ti") == "nce\u2003 upon\n\ta ti"
+    assert document.exact("a " * 9000 + "b") == "a\n" * 9000 + "b"
+    assert document.exact("a " * 9000 + "c") is None

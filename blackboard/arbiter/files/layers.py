@@ -1,4 +1,4 @@
-"""Reading YAML with the place of every value, and laying one file over another."""
+"""Reading one file of YAML, with the place of every value."""
 
 import difflib
 import re
@@ -56,6 +56,8 @@ class Placed(Struct, frozen=True):
 
     value: Any
     place: Place
+    blank: bool = False
+    """Nothing follows the key, not even ``null``. Often what did has been commented out."""
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -95,13 +97,14 @@ def parse(layer: Layer) -> Placed:
         raise refusal_at(start, f"the file is over {MAX_CHARACTERS // 1024} KiB. Shorten it.")
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
+    source = _PASTED_SPACES.sub(_plain_spaces, layer.text.removeprefix("\ufeff"))
     try:
-        root = yaml.compose(_PASTED_SPACES.sub(_plain_spaces, layer.text.removeprefix("\ufeff")))
+        root = yaml.compose(source)
     except MarkedYAMLError as error:
         raise _syntax_error(layer, error) from error
     except (YAMLError, AssertionError, RecursionError) as error:
         raise refusal_at(start, "this is not YAML text. Save the rule file as plain UTF-8.") from error
-    document = Placed(None, start) if root is None else _Reader(layer.name, yaml).read(root, root, 0)
+    document = Placed(None, start) if root is None else _Reader(layer.name, source, yaml).read(root, root, 0)
     if document.value is None:
         return Placed({}, start)
     if not isinstance(document.value, dict):
@@ -127,8 +130,9 @@ def _syntax_error(layer: Layer, error: MarkedYAMLError) -> Problem:
 
 
 class _Reader:
-    def __init__(self, file: str, yaml: YAML) -> None:
+    def __init__(self, file: str, source: str, yaml: YAML) -> None:
         self.file = file
+        self.source = source
         self.yaml = yaml
         self.values = 0
         self.characters = 0
@@ -149,7 +153,8 @@ class _Reader:
             return Placed(self.mapping(node, depth), place)
         if isinstance(node, SequenceNode):
             return Placed([self.read(item, item, depth + 1) for item in node.value], place)
-        return Placed(self.scalar(node), place)
+        value = self.scalar(node)
+        return Placed(value, place, blank=value is None and node.value == "")
 
     def mapping(self, node: Node, depth: int) -> dict[str, Placed]:
         children: dict[str, Placed] = {}
@@ -166,8 +171,9 @@ class _Reader:
         return children
 
     def scalar(self, node: Node) -> Any:
-        tag = str(node.tag)
-        if tag.startswith("!"):
+        tag, written = str(node.tag), self.source[node.start_mark.index : node.end_mark.index]
+        # A bare ! leaves no tag behind, and would turn `! numeric` into `numeric`.
+        if tag.startswith("!") or written.split(maxsplit=1)[:1] == ["!"]:
             raise refusal_at(self.place(node), "YAML reads a leading ! as a tag. Put the value in quotes.")
         if tag.rpartition(":")[2] not in ("null", "bool", "int", "float"):
             return self.text(node)
@@ -182,42 +188,6 @@ class _Reader:
             return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
         except UnicodeError as error:
             raise refusal_at(self.place(node), "this text holds half of a character. Retype it.") from error
-
-
-def overlay(under: Placed | None, over: Placed, *, new_first: bool = False) -> Placed:
-    """Mappings merge by key, and ``null`` removes one. Lists of items with an ``id`` merge by it."""
-    below = under.value if under else None
-    if isinstance(over.value, dict):
-        merged = dict(below) if isinstance(below, dict) else {}
-        for key, child in over.value.items():
-            if child.value is None and key in merged:
-                del merged[key]
-            else:
-                # The first matching rule sets the thresholds, so an upper file's rules go in front.
-                merged[key] = overlay(merged.get(key), child, new_first=key == "rules")
-        return Placed(merged, over.place)
-    if isinstance(over.value, list) and over.value and all(item.id is not None for item in over.value):
-        kept = {item.id: item for item in below if item.id is not None} if isinstance(below, list) else {}
-        return Placed(_merge_items(kept, over.value, new_first), over.place)
-    return over
-
-
-def _merge_items(kept: dict[str | None, Placed], items: list[Placed], new_first: bool) -> list[Placed]:
-    added: list[Placed] = []
-    lines: dict[str | None, int] = {}
-    for item in items:
-        if item.id in lines:
-            raise refusal_at(item.place, f"the id `{item.id}` is used on line {lines[item.id]}. Rename one.")
-        lines[item.id] = item.place.line
-        if "remove" in item.value and item.value["remove"].value is True:
-            if kept.pop(item.id, None) is None:
-                ids = ", ".join(map(str, kept)) or "none"
-                raise refusal_at(item.place, f"there is no `{item.id}` to remove. The ids are: {ids}.")
-        elif item.id in kept:
-            kept[item.id] = overlay(kept[item.id], item)
-        else:
-            added.append(overlay(None, item))
-    return [*added, *kept.values()] if new_first else [*kept.values(), *added]
 
 
 def unified_diff(old: Layer, new: Layer) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from blackboard.arbiter.files.layers import MAX_CHARACTERS, Layer, Place, Placed, overlay, parse, refusal_at
+from blackboard.arbiter.files.layers import MAX_CHARACTERS, Layer, Place, Placed, parse, refusal_at
+from blackboard.arbiter.files.overlay import overlay
 from blackboard.arbiter.files.validation import convert
 from blackboard.arbiter.sections.rules import Rules
 from blackboard.errors import Problem
@@ -20,7 +21,21 @@ PRESETS = ("design-review", "strict")
 
 def load_rules(layers: Iterable[Layer] = ()) -> Rules:
     """Lay each file in turn over the shipped defaults. A mistake raises ``Problem`` with its line and fix."""
-    return convert(merge_layers(layers), Rules)
+    return rules_in(merge_layers(layers))
+
+
+def rules_in(document: Placed) -> Rules:
+    rules = convert(document, Rules)
+    for item in written_rules(document):
+        # Left to the default, a rule that was meant to stop its questions would let them all through.
+        if not any(item.plain().get(key) for key in ("then", "thresholds", "target_error")):
+            fix = "Add `then: escalate`, `then: mediate`, `thresholds` or `target_error`."
+            raise refusal_at(item.place, f"the rule `{item.id}` does not say what happens. {fix}")
+    return rules
+
+
+def written_rules(document: Placed) -> list[Placed]:
+    return list(document.value["rules"].value) if "rules" in document.value else []
 
 
 def merge_layers(layers: Iterable[Layer]) -> Placed:
@@ -28,17 +43,19 @@ def merge_layers(layers: Iterable[Layer]) -> Placed:
     for layer in (*map(shipped_layer, DEFAULTS), *layers):
         for document in _documents(layer):
             merged = overlay(merged, document)
-    return merged
+    return Placed(
+        {key: child for key, child in merged.value.items() if not _is_absent(key, child)}, merged.place
+    )
+
+
+def _is_absent(key: str, section: Placed) -> bool:
+    """An empty section with none below it. A misspelt key is left in, to be reported."""
+    return section.value is None and key in Rules.__struct_fields__
 
 
 def _documents(layer: Layer) -> Iterator[Placed]:
     document = parse(layer)
-    # A heading whose lines are all commented out says nothing; it does not remove the section.
-    sections = {
-        key: child
-        for key, child in document.value.items()
-        if child.value is not None or key not in Rules.__struct_fields__
-    }
+    sections = dict(document.value)
     if preset := sections.pop("extends", None):
         if preset.value not in (*PRESETS, "default"):
             raise refusal_at(preset.place, f"`extends` must name a shipped file: {', '.join(PRESETS)}.")
@@ -80,19 +97,20 @@ class Part(Struct):
     value: Any
     file: str
     line: int
+    column: int
 
 
 def parts_of(layers: Iterable[Layer]) -> list[Part]:
-    return list(_parts(merge_layers(layers), ""))
+    return list(parts_in(merge_layers(layers)))
 
 
-def _parts(node: Placed, path: str) -> Iterator[Part]:
+def parts_in(node: Placed, path: str = "") -> Iterator[Part]:
     if node.value and isinstance(node.value, dict):
         for key, child in node.value.items():
             if key != "id" or len(node.value) == 1:
-                yield from _parts(child, f"{path}.{key}" if path else key)
+                yield from parts_in(child, f"{path}.{key}" if path else key)
     elif node.value and isinstance(node.value, list) and all(item.id is not None for item in node.value):
         for item in node.value:
-            yield from _parts(item, f"{path}.{item.id}")
+            yield from parts_in(item, f"{path}.{item.id}")
     else:
-        yield Part(path, node.plain(), node.place.file, node.place.line)
+        yield Part(path, node.plain(), node.place.file, node.place.line, node.place.column)

@@ -21,6 +21,12 @@ _KINDS = {
     "bool": "true or false",
     "null": "nothing",
 }
+_UNIONS = (Union, types.UnionType)
+_HOW_TO_WRITE: dict[tuple[str, type], str] = {
+    ("array", str): " Write it as [a, b].",
+    ("array", dict): " Begin each item with `- `.",
+    ("str", int): " Put it in quotes.",
+}
 _GATE_WORDS = {"gate", "gates", "risk", "risks", "risk_gate", "risk_gates"}
 
 
@@ -43,13 +49,16 @@ def _mistakes(node: Placed, shape: Any, label: str) -> Iterator[Finding]:
 
 def _mistakes_within(node: Placed, shape: Any, label: str) -> Iterator[Finding]:
     origin, arguments = get_origin(shape), get_args(shape)
-    if isinstance(node.value, dict) and isinstance(shape, type) and issubclass(shape, msgspec.Struct):
+    if isinstance(node.value, dict) and origin in _UNIONS:
+        shape = next(filter(_is_struct, arguments), shape)
+    if isinstance(node.value, dict) and _is_struct(shape):
         fields = {field.encode_name: field.type for field in msgspec.structs.fields(shape)}
         for key, child in node.value.items():
             if key in fields:
                 yield from _mistakes(child, fields[key], f"`{key}`")
             else:
-                yield Finding.at(child.place, f"unknown key `{key}`. {_suggest(key, list(fields))}")
+                fix = _suggest(key, list(fields), "Check its indentation, or use")
+                yield Finding.at(child.place, f"unknown key `{key}`. {fix}")
     elif isinstance(node.value, dict) and origin is dict:
         for key, child in node.value.items():
             yield from _mistakes(Placed(key, child.place), arguments[0], f"a key of {label}")
@@ -59,13 +68,23 @@ def _mistakes_within(node: Placed, shape: Any, label: str) -> Iterator[Finding]:
             yield from _mistakes(item, arguments[0], f"`{item.id}`" if item.id else f"an item of {label}")
 
 
-def _suggest(word: str, choices: list[str]) -> str:
+def _is_struct(shape: Any) -> bool:
+    return isinstance(shape, type) and issubclass(shape, msgspec.Struct)
+
+
+def _suggest(word: str, choices: list[str], otherwise: str = "Use") -> str:
     if word.lower() in _GATE_WORDS:
         return "No rule file can change the risk gates: a question with a risk always goes to a person."
     if word == "target_error":
         return "It belongs in a rule, as in `rules: [{id: learn, target_error: 0.1}]`."
+    if word in ("support", "margin", "spread") and "thresholds" in choices:
+        return f"It belongs under `thresholds`, as in `thresholds: {{{word}: 0.5}}`."
+    if word == "cases":
+        return "This looks like a file of test cases. Name the rule file beside it."
+    if word == "remove" and "id" in choices:
+        return "To remove the item, write `remove: true`."
     close = get_close_matches(word.lower(), choices, n=1)
-    return f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(choices)}."
+    return f"Did you mean `{close[0]}`?" if close else f"{otherwise} one of: {', '.join(choices)}."
 
 
 def _describe(node: Placed, shape: Any, label: str, error: str) -> Finding:
@@ -80,7 +99,8 @@ def _describe(node: Placed, shape: Any, label: str, error: str) -> Finding:
     if expected := re.match(r"Expected `([\w |]+)`(.*?)(, got .*)?$|Number out of range", error):
         kinds = " or ".join(_KINDS.get(kind, kind) for kind in (expected[1] or "float").split(" | "))
         wanted = _description(shape) or kinds + (expected[2] or "")
-        return Finding.at(node.place, f"{label} must be {wanted}, not {given}.")
+        fix = _HOW_TO_WRITE.get((expected[1], type(node.value)), "")
+        return Finding.at(node.place, f"{label} must be {wanted}, not {given}.{fix}")
     # A section's own check opens with the key that it is about.
     key = error.partition(" ")[0].strip("`")
     at = node.value.get(key, node) if isinstance(node.value, dict) else node
@@ -88,7 +108,7 @@ def _describe(node: Placed, shape: Any, label: str, error: str) -> Finding:
 
 
 def _without_none(shape: Any) -> Any:
-    if get_origin(shape) in (Union, types.UnionType):
+    if get_origin(shape) in _UNIONS:
         members = [member for member in get_args(shape) if member is not types.NoneType]
         return members[0] if len(members) == 1 else shape
     return shape

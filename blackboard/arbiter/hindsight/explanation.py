@@ -28,7 +28,10 @@ class Line(Struct):
 
 
 class Explanation(Struct):
-    """``flips`` holds the smallest change of each kind, smallest first. Each was tried out."""
+    """``flips`` holds the smallest change of each kind, smallest first. Each was tried out.
+
+    ``afterwards`` says what became of a question that the verdict did not end.
+    """
 
     question: str
     verdict: Verdict
@@ -38,6 +41,7 @@ class Explanation(Struct):
     lines: list[Line]
     arithmetic: list[str]
     flips: list[Flip]
+    afterwards: str = ""
 
 
 def explain(past: Past) -> Explanation:

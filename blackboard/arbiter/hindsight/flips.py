@@ -55,11 +55,15 @@ class Flips:
     def _nearest(self, what: str, variant: Variant, start: float, end: float, scale: float) -> Flip | None:
         """The first round value between ``start`` and ``end`` at which the outcome turns."""
         stride = (end - start) / _STEPS
+        if not (0 < abs(stride) / 2 < math.inf and scale):
+            return None
         far = next((n for n in range(1, _STEPS + 1) if self._turned(variant, start + n * stride)), None)
-        if far is None or not scale:
+        if far is None:
             return None
         grain = 10 ** math.floor(math.log10(abs(stride) / 2))
         lowest, highest = sorted((start + (far - 1) * stride, start + far * stride))
+        if not (grain and math.isfinite(lowest / grain) and math.isfinite(highest / grain)):
+            return None
         ticks = range(math.floor(lowest / grain), math.ceil(highest / grain) + 1)
         for tick in ticks if stride > 0 else reversed(ticks):
             value = min(max(float(f"{tick * grain:.12g}"), min(start, end)), max(start, end))

@@ -7,10 +7,18 @@ from blackboard.arbiter.sections.rules import Thresholds
 
 
 class Performance(Struct):
-    """``error`` is the estimate among automatic decisions. The counts are of ruled questions alone."""
+    """``error`` is a model's estimate among automatic decisions, and can be far out.
+
+    Rulings and audits alone put it from ``error_low`` to ``error_high``. ``unchecked`` counts the decisions
+    that nobody ruled on and that no audit stands for, any of which could be wrong.
+    """
 
     to_people: float
     error: float | None
+    error_low: float
+    error_high: float
+    decided: int
+    unchecked: int
     rulings_decided: int
     rulings_agreed: int
     leanings_agreed: int
@@ -43,7 +51,10 @@ class AgentRecord(Struct):
 
 
 class Proposal(Struct, kw_only=True):
-    """Where no thresholds meet the target, these are the safest. With ``learns``, a rule overrides them."""
+    """``target_in_reach`` is by the estimate, and without it the thresholds are the safest there are.
+
+    ``target_shown`` is by rulings and audits alone. With ``learns``, a rule overrides the thresholds.
+    """
 
     domain: str | None
     target_error: float
@@ -51,7 +62,8 @@ class Proposal(Struct, kw_only=True):
     rulings: int
     weights: dict[str, float]
     thresholds: Thresholds
-    meets_target: bool
+    target_in_reach: bool
+    target_shown: bool
     current: Performance
     proposed: Performance
     curve: list[TradeOff]

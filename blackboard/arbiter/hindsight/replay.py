@@ -63,6 +63,8 @@ class ReplayReport(Struct):
     before: Side
     after: Side
     changes: list[Change]
+    warnings: list[str] = []
+    """About the draft."""
 
 
 def agrees(rules: Rules, case: Case, answer: Answer, ruling: Answer) -> bool:

@@ -58,7 +58,13 @@ class Simulation:
 
     def run(self, cases: list[Case]) -> Iterator[Step]:
         for case in cases:
-            yield self._step(replace(case, draw=self.random.random()))
+            past = self.put(case)
+            if past.verdict.outcome == "decided":
+                yield Step(case.question, "decided", str(past.verdict.answer))
+            elif audit := past.audit():
+                yield Step(case.question, "audited", audit.answer)
+            else:
+                yield Step(case.question, "escalated", "")
 
     def summary(self, steps: list[Step]) -> Summary:
         counts = Counter(step.outcome for step in steps)
@@ -78,14 +84,13 @@ class Simulation:
             ],
         )
 
-    def _step(self, case: Case) -> Step:
+    def put(self, case: Case) -> Past:
+        """Decide one question, and learn from it."""
+        case = replace(case, draw=self.random.random())
         verdict = decide(self.rules, case, self.learnt)
         ruling = None if verdict.outcome == "decided" else self.truth[case.question]
         past = Past(case, verdict, self.rules, self.learnt, ruling)
         self.history.add(case.question, past.example(self.rules))
         if self.rules.learns and self.history.has_outgrown(self.learnt):
             self.learnt = fit(self.history)
-        if verdict.outcome == "decided":
-            return Step(case.question, "decided", str(verdict.answer))
-        audit = past.audit()
-        return Step(case.question, "audited", audit.answer) if audit else Step(case.question, "escalated", "")
+        return past

@@ -5,7 +5,7 @@ question counts by its ruling, and each other by the chance of error that the le
 proposal is cross-validated: every question is judged by weights and thresholds that were fitted without it.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -20,9 +20,10 @@ from blackboard.arbiter.hindsight.agent_records import agent_records
 from blackboard.arbiter.hindsight.editing import written_into
 from blackboard.arbiter.hindsight.past import Past
 from blackboard.arbiter.hindsight.proposal import Performance, Proposal, TradeOff
-from blackboard.arbiter.learning.calibration import Calibration
+from blackboard.arbiter.learning.calibration import Calibration, audited_error
 from blackboard.arbiter.learning.fitting import OWN_TERM_AFTER, PanelModel
 from blackboard.arbiter.learning.history import Example, History
+from blackboard.arbiter.learning.interval import wilson
 from blackboard.arbiter.learning.table import Flags, Floats, Table
 from blackboard.arbiter.sections.rules import Rules, ThresholdChanges, Thresholds
 from blackboard.errors import Problem
@@ -101,18 +102,26 @@ class _Tuning:
         self.examples = window.examples
         self.cases = cases[len(cases) - len(self.examples) :]
         self.ruled = np.array([example.ruling is not None for example in self.examples], dtype=bool)
+        self.auditable = np.array([example.decided for example in self.examples], dtype=bool)
         if self.ruled.sum() < FEWEST_RULINGS:
-            raise Problem(
-                409,
-                "too_few_rulings",
-                f"Tuning needs {FEWEST_RULINGS} rulings on questions with options and no risk, and there are "
-                f"{self.ruled.sum()}. Rule on more, or look at another space or domain.",
-            )
+            raise self._too_few_rulings(history)
         seen = defaultdict(list)
         for case in self.cases:
             for agent, weight in Hearing(rules, case).tally.weights.items():
                 seen[agent].append(weight)
         self.written = {agent: fmean(weights) for agent, weights in seen.items()}
+
+    def _too_few_rulings(self, history: Sequence[Past]) -> Problem:
+        ruled = (past.case for past in history if past.ruling is not None)
+        elsewhere = Counter(case.domain for case in ruled if case.domain and not self._in_scope(case))
+        others = ", ".join(f"{domain} ({count})" for domain, count in elsewhere.most_common(5))
+        advice = f"tune a domain that has some: {others}" if others else "look at another space or domain"
+        return Problem(
+            409,
+            "too_few_rulings",
+            f"Tuning needs {FEWEST_RULINGS} rulings on questions with options and no risk, and there are "
+            f"{self.ruled.sum()}{f' in {self.domain}' if self.domain else ''}. Rule on more, or {advice}.",
+        )
 
     def _in_scope(self, case: Case) -> bool:
         if self.domain is not None:
@@ -129,8 +138,7 @@ class _Tuning:
                 rules, domains={**rules.domains, self.domain: replace(own, weights=own.weights | weights)}
             )
         hearings = [Hearing(rules, case) for case in self.cases]
-        support = np.array([hearing.tally.support if _is_weighed(hearing) else -1 for hearing in hearings])
-        margin = np.array([hearing.tally.margin for hearing in hearings])
+        support, margin = np.array([_standing(hearing) for hearing in hearings]).T
         return [
             Outlook(
                 support,
@@ -156,9 +164,24 @@ class _Tuning:
         return chosen, bool(bound[best] <= target)
 
     def _performance(self, decided: Flags, wrong: Floats) -> Performance:
+        unruled = decided & ~self.ruled
+        samples = [
+            (example.audit.rate, bool(wrong[number]))
+            for number, example in enumerate(self.examples)
+            if example.audit and decided[number] and self.ruled[number]
+        ]
+        # An audit stands only for what it was drawn from: decisions made under an error target.
+        audits, sampled = audited_error(samples), int((unruled & self.auditable).sum()) if samples else 0
+        unchecked, count = int(unruled.sum()) - sampled, int(decided.sum())
+        known = float(wrong[decided & self.ruled].sum())
+        fewest, most = known + sampled * audits.low, known + sampled * audits.high + unchecked
         return Performance(
             to_people=float(1 - decided.mean()),
             error=float(wrong[decided].mean()) if decided.any() else None,
+            error_low=wilson(fewest / max(count, 1), count)[0],
+            error_high=wilson(min(most / max(count, 1), 1.0), count)[1],
+            decided=count,
+            unchecked=unchecked,
             rulings_decided=int((decided & self.ruled).sum()),
             rulings_agreed=int((decided & self.ruled & (wrong == 0)).sum()),
             leanings_agreed=int((self.ruled & (wrong == 0)).sum()),
@@ -184,7 +207,7 @@ class _Tuning:
         weights = whole.weights(self.written)
         (today,), (tuned,) = self._outlooks({}, whole), self._outlooks(weights, whole)
         held_out = self._cross_validate(whole, sorted({*TARGETS, target}))
-        thresholds, meets_target = self._choose(tuned, whole.rulings, target)
+        thresholds, in_reach = self._choose(tuned, whole.rulings, target)
         return Proposal(
             domain=self.domain,
             target_error=target,
@@ -192,7 +215,8 @@ class _Tuning:
             rulings=whole.rulings,
             weights=weights,
             thresholds=thresholds,
-            meets_target=meets_target,
+            target_in_reach=in_reach,
+            target_shown=held_out[target].error_high <= target,
             current=self._performance(today.decided(self.thresholds), today.wrong),
             proposed=held_out[target],
             curve=[TradeOff(t, p.to_people, p.error) for t, p in held_out.items() if p.error is not None],
@@ -201,8 +225,21 @@ class _Tuning:
         )
 
 
-def _is_weighed(hearing: Hearing) -> bool:
+def _standing(hearing: Hearing) -> tuple[float, float]:
+    """The support and lead that the tuned thresholds are held against.
+
+    Where a gate or a rule's own threshold settles the matter, they are 1 for met and -1 for missed.
+    """
+    tally = hearing.tally
     try:
-        return not (hearing.gate() or hearing.stop_by_rule(hearing.tally.leading, "escalate", "mediate"))
+        if hearing.gate() or hearing.stop_by_rule(tally.leading, "escalate", "mediate"):
+            return -1, -1
+        rule = hearing.first_rule("weigh", tally.leading)
     except RuleFailed:
-        return False
+        return -1, -1
+    own = rule.thresholds if rule else ThresholdChanges()
+    return _against(tally.support, own.support), _against(tally.margin, own.margin)
+
+
+def _against(value: float, fixed: float | None) -> float:
+    return value if fixed is None else 1 if value and value >= fixed else -1

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from blackboard.arbiter.learning.history import Example
 from blackboard.arbiter.learning.interval import wilson
 from blackboard.arbiter.learning.learnt import SCORE_LIMIT, Audits, Curve, Point
 from blackboard.arbiter.learning.regression import USUAL_PANEL
@@ -120,11 +119,8 @@ class Calibration:
         return mean, np.sqrt(np.maximum(self._posterior @ errors**2 - mean**2, 0))
 
 
-def audited_error(examples: Sequence[Example]) -> Audits:
-    """Each audit stands for the decisions that it was drawn from. The interval is Wilson's."""
-    audits = [
-        (e.audit.rate, e.audit.answer != e.ruling) for e in examples if e.audit and e.ruling is not None
-    ]
+def audited_error(audits: Sequence[tuple[float, bool]]) -> Audits:
+    """From each audit's rate and whether it found an error. It stands for the decisions it was drawn from."""
     if not audits:
         return Audits()
     stands_for = np.array([1 / rate for rate, _ in audits])

@@ -38,7 +38,8 @@ def fit(history: History) -> Learnt:
     curves, audits = {}, {}
     for rule in sorted({example.rule for example in examples if example.rule is not None}):
         numbers = [number for number, example in enumerate(examples) if example.rule == rule]
-        audits[rule] = audited_error([examples[number] for number in numbers])
+        ruled = [examples[number] for number in numbers if examples[number].ruling is not None]
+        audits[rule] = audited_error([(e.audit.rate, e.audit.answer != e.ruling) for e in ruled if e.audit])
         if len(wrong) >= FEWEST_RULINGS:
             decided = [number for number in numbers if number >= changed_at and examples[number].decided]
             recent = _recent(numbers, changed_at)

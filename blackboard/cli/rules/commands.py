@@ -3,8 +3,9 @@
 import click
 
 from blackboard.arbiter import Layer, load_rules, read_layer
-from blackboard.arbiter.files.checking import check, rule_file_schema
+from blackboard.arbiter.files.checking import check
 from blackboard.arbiter.files.rule_tests import cases_beside, run_cases
+from blackboard.arbiter.files.schema import rule_file_schema
 from blackboard.cli.rules.evidence import (
     explain_command,
     learning_command,

@@ -34,6 +34,8 @@ def _outcome(outcome: str, answer: str | float | None) -> str:
 def print_explanation(explained: Explanation) -> None:
     verdict, rule = explained.verdict, explained.rule
     say(f"{explained.question}: {_outcome(verdict.outcome, verdict.answer)}. {verdict.reason}")
+    if explained.afterwards:
+        say(explained.afterwards)
     if explained.ruling is not None:
         say(f"A person ruled {shown(explained.ruling)}.")
     when = f", when {rule.when}" if rule and isinstance(rule.when, str) else ""
@@ -63,6 +65,8 @@ def print_explanation(explained: Explanation) -> None:
 
 
 def print_replay(report: ReplayReport, *, draft: bool) -> None:
+    for warning in report.warnings:
+        say(f"Warning: {warning}", err=True)
     if not report.questions:
         say("There are no past questions to replay.")
         return
@@ -109,23 +113,24 @@ def _result(result: Result) -> str:
 def print_proposal(proposal: Proposal) -> None:
     target = f"{proposal.target_error * 100:g}%"
     say(
-        f"Tuned for an error of at most {target}, "
+        f"Aiming at an error of at most {target}, "
         f"on {proposal.questions:,} questions and {proposal.rulings:,} rulings."
     )
-    say("The proposal is judged on questions that it was not fitted on.")
-    say("The error on questions that nobody ruled on is a model's estimate, which only audits can confirm.\n")
+    say("The proposal is judged on questions that it was not fitted on.\n")
 
     def column(side: Performance) -> list[str]:
         return [
             _percent(side.to_people),
-            _percent(side.error),
+            f"{side.error_low:.0%} to {side.error_high:.0%}" if side.decided else "-",
+            "-" if side.error is None else f"about {side.error:.0%}",
             f"{side.rulings_agreed} of {side.rulings_decided}" if side.rulings_decided else "-",
             f"{side.leanings_agreed} of {proposal.rulings}",
         ]
 
     labels = (
         "Sent to people",
-        "Estimated error of the rest",
+        "Error of the rest, by rulings and audits",
+        "A model's guess at that error",
         "Decisions that agree with a ruling",
         "Leading answers that agree with one",
     )
@@ -140,12 +145,17 @@ def print_proposal(proposal: Proposal) -> None:
 
 
 def _cautions(proposal: Proposal, target: str) -> list[str]:
-    error = proposal.proposed.error
+    proposed, error = proposal.proposed, proposal.proposed.error
     cautions = {
-        f"No thresholds can be shown to hold the error to {target}, so these are the safest.": (
-            not proposal.meets_target
+        f"\nThe {target} target is not shown to hold.": not proposal.target_shown,
+        f"Do not rely on the guess: no ruling or audit has checked {proposed.unchecked:,} of the "
+        f"{proposed.decided:,} decisions.\nTo measure the error, add a rule with a target_error.": (
+            proposed.unchecked > 0 and not (proposal.target_shown or proposal.learns)
         ),
-        f"The proposal missed {target} on the held-out questions.": bool(
+        f"Even by the guess no thresholds hold the error to {target}, so these are the safest.": (
+            not proposal.target_in_reach
+        ),
+        f"By the guess, the proposal missed {target} on the held-out questions.": bool(
             error and error > proposal.target_error
         ),
         "With so few rulings, take these figures as rough.": proposal.rulings < _FEW_RULINGS,
@@ -172,7 +182,7 @@ def _plot(proposal: Proposal) -> list[str]:
         for n, row in enumerate(rows)
     ]
     return [
-        "Error against questions sent to people (N now, P proposed, · other targets, - the target)",
+        "Guessed error against questions sent to people (N now, P proposed, · other targets, - the target)",
         *reversed(lines),
         " " * 7 + "+" + "-" * (_PLOT_WIDTH + 1),
         " " * 8 + "0%" + "50%".center(_PLOT_WIDTH - 4) + "100%",

@@ -9,9 +9,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from blackboard.arbiter import Layer
-from blackboard.arbiter.files.checking import Checked, check, rule_file_schema
+from blackboard.arbiter.files.checking import Checked, check
 from blackboard.arbiter.files.layers import Finding, unified_diff
 from blackboard.arbiter.files.loading import Part, parts_of
+from blackboard.arbiter.files.schema import rule_file_schema
 from blackboard.board import Transaction
 from blackboard.board.shapes import Version
 from blackboard.errors import Problem
@@ -96,17 +97,24 @@ class Applying(Struct):
     warnings: list[str]
 
 
+async def vet(call: Call, space: str | None, file: Layer | None) -> list[str]:
+    """The warnings about a file. One that could not be applied is refused.
+
+    It is parsed off the event loop, so that a write finds it in the cache.
+    """
+    board, rulebook = call.board, call.node.rulebook
+    checked = await asyncio.to_thread(check, await rulebook.layers_with(board, space, file, space))
+    rules = await rule_versions.resolve(board, rulebook, space, file)
+    return [*map(str, checked.warnings), *await rule_versions.strangers(board, rules)]
+
+
 async def _apply(
-    call: Call, space: str | None, file: Layer | None, comment: str, guard: int | None
+    call: Call, space: str | None, file: Layer | None, comment: str, guard: int | None, warnings: list[str]
 ) -> Applying:
     rulebook = call.node.rulebook
-    # Parsed here, off the event loop, so that the write finds it in the cache.
-    checked = await asyncio.to_thread(check, await rulebook.layers_with(call.board, space, file, space))
 
     async def work(tx: Transaction) -> Applying:
-        applied = await rule_versions.apply(tx, rulebook, space, file, comment, guard)
-        strangers = await rule_versions.strangers(tx, await rulebook.in_force(tx, space))
-        return Applying(applied, [*map(str, checked.warnings), *strangers])
+        return Applying(await rule_versions.apply(tx, rulebook, space, file, comment, guard), warnings)
 
     return await call.write(work)
 
@@ -114,7 +122,10 @@ async def _apply(
 @feature.operation("PUT /v1/rules", "rules.apply", who=Who.ADMIN)
 async def apply(call: Call, body: NewRules, space: str | None = None) -> Applying:
     """Put a rule file in force on every node, as a new version. A broken one changes nothing."""
-    return await _apply(call, space, body.layer, body.comment, body.if_version)
+    replaced = await call.node.rulebook.file(call.board, space)
+    warnings = await vet(call, space, body.layer)
+    warnings += await asyncio.to_thread(rule_versions.sections_dropped, replaced, body.layer)
+    return await _apply(call, space, body.layer, body.comment, body.if_version, warnings)
 
 
 class Revert(Body):
@@ -129,7 +140,8 @@ async def revert(call: Call, body: Revert, space: str | None = None) -> Applying
     current = await rule_versions.current_version(call.board, space)
     version = max(current - 1, 0) if body.version is None else body.version
     file = await rule_versions.file_at(call.board, space, version)
-    return await _apply(call, space, file, f"Reverted to version {version}.", current)
+    warnings = await vet(call, space, file)
+    return await _apply(call, space, file, f"Reverted to version {version}.", current, warnings)
 
 
 class Versions(Struct):

@@ -8,6 +8,7 @@ from contextlib import suppress
 import msgspec
 from aiohttp import web
 from msgspec import Struct
+from msgspec.structs import replace
 
 from blackboard.arbiter import Layer, Rules, load_rules
 from blackboard.arbiter.hindsight.explanation import Explanation, explain
@@ -23,9 +24,8 @@ from blackboard.errors import Problem
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
-from blackboard.server.operations.rules import RuleFile
-from blackboard.sessions.panels.questions import QUESTIONS, find_question
-from blackboard.sessions.rules import rule_versions
+from blackboard.server.operations.rules import RuleFile, vet
+from blackboard.sessions.panels.questions import QUESTIONS, Question, find_question
 from blackboard.sessions.rules.decisions import Decisions
 from blackboard.sessions.rules.learner import Learner
 from blackboard.sessions.rules.rulebook import LEARNT, learnt_domain
@@ -38,7 +38,7 @@ _CATCH_UP_SECONDS = 10
 @feature.operation("GET S/questions/{id}/explanation", "rules.explain", action="read")
 async def explain_question(call: Call, space: str, id: str) -> Explanation:
     """A decision's arithmetic, the rule that fired, and the smallest changes that would have turned it."""
-    await find_question(call.board, call.caller, space, id)
+    question = await find_question(call.board, call.caller, space, id)
     event = await call.board.get(space, QUESTIONS + id)
     past = await Decisions(call.board, call.caller.in_audience).read(event) if event else None
     if past is None:
@@ -47,7 +47,14 @@ async def explain_question(call: Call, space: str, id: str) -> Explanation:
         raise Problem(
             409, "audit_open", f"{id} is an audit, so it is explained only after a person has ruled."
         )
-    return await asyncio.to_thread(explain, past)
+    return replace(await asyncio.to_thread(explain, past), afterwards=_afterwards(question, past))
+
+
+def _afterwards(question: Question, past: Past) -> str:
+    remarks = (question.reason or "").replace(past.verdict.reason, "").strip()
+    if question.escalation and past.verdict.outcome != "escalated":
+        return f"It went to a person. {remarks}".strip()
+    return remarks
 
 
 class Trial(Body):
@@ -56,10 +63,15 @@ class Trial(Body):
     draft: RuleFile | None = None
 
 
+async def _vetted(call: Call, space: str | None, draft: RuleFile | None) -> tuple[Layer | None, list[str]]:
+    return (draft.layer, await vet(call, space, draft.layer)) if draft else (None, [])
+
+
 async def _replay(
     call: Call,
     space: str | None,
     draft: Layer | None,
+    warnings: list[str],
     reached: Callable[[float], Awaitable[None]] | None = None,
 ) -> ReplayReport:
     board, rulebook, replay = call.board, call.node.rulebook, Replay()
@@ -76,23 +88,13 @@ async def _replay(
         await asyncio.to_thread(add, page)
         if reached:
             await reached(min(revision / head, 1.0))
-    return replay.report()
-
-
-async def _checked(call: Call, space: str | None, draft: RuleFile | None) -> Layer | None:
-    if draft is None:
-        return None
-    await asyncio.to_thread(
-        load_rules, await call.node.rulebook.layers_with(call.board, space, draft.layer, space)
-    )
-    await rule_versions.resolve(call.board, call.node.rulebook, space, draft.layer)
-    return draft.layer
+    return replace(replay.report(), warnings=warnings)
 
 
 @feature.operation("POST /v1/rules/replay", "rules.replay", who=Who.ADMIN)
 async def replay(call: Call, body: Trial, space: str | None = None) -> ReplayReport:
     """Run a draft over past questions: what would change, and how often it agrees with people's rulings."""
-    return await _replay(call, space, await _checked(call, space, body.draft))
+    return await _replay(call, space, *await _vetted(call, space, body.draft))
 
 
 @feature.operation("POST /v1/rules/replay/stream", "rules.replay_stream", who=Who.ADMIN)
@@ -100,7 +102,7 @@ async def replay_with_progress(call: Call, body: Trial, space: str | None = None
     """The same replay as JSON lines: `{done}` from 0 to 1 as it goes, and then `{report}` or `{problem}`."""
     if call.request is None:
         raise Problem(400, "http_only", "This streams over HTTP. Use rules.replay.")
-    draft = await _checked(call, space, body.draft)
+    draft, warnings = await _vetted(call, space, body.draft)
     response = web.StreamResponse(headers={"Content-Type": "application/jsonl"})
     await response.prepare(call.request)
 
@@ -108,7 +110,7 @@ async def replay_with_progress(call: Call, body: Trial, space: str | None = None
         await response.write(msgspec.json.encode(line) + b"\n")
 
     try:
-        await send(report=await _replay(call, space, draft, lambda done: send(done=done)))
+        await send(report=await _replay(call, space, draft, warnings, lambda done: send(done=done)))
     except Problem as problem:
         await send(problem=problem.document())
     return response
@@ -132,22 +134,24 @@ def _tune(layers: list[Layer], file: Layer, history: list[Past], body: Tuning) -
 async def tune(call: Call, body: Tuning, space: str | None = None) -> Proposal:
     """Propose weights and thresholds from past rulings, with the trade-off curve and each agent's record."""
     board, rulebook = call.board, call.node.rulebook
-    file = (
-        await _checked(call, space, body.draft)
-        or await rulebook.file(board, space)
-        or Layer("rules.yaml", "")
-    )
+    draft, _ = await _vetted(call, space, body.draft)
+    file = draft or await rulebook.file(board, space) or Layer("rules.yaml", "")
     history: dict[int, Past] = {}
     order: deque[int] = deque()
+    # Only so that a refusal can say which domains do have rulings.
+    elsewhere: deque[Past] = deque(maxlen=1000)
     async for page, _ in Decisions(board, call.caller.in_audience).pages(space):
         for past in page:
-            if body.domain in (None, past.case.domain) and not past.case.numeric:
+            if body.domain not in (None, past.case.domain):
+                if past.ruling is not None:
+                    elsewhere.append(past)
+            elif not past.case.numeric:
                 history[past.key] = past
                 order.append(past.key)
                 if len(order) > 4 * WINDOW:
                     history.pop(order.popleft(), None)
     layers = await rulebook.layers_with(board, space, file, space)
-    return await asyncio.to_thread(_tune, layers, file, list(history.values()), body)
+    return await asyncio.to_thread(_tune, layers, file, [*elsewhere, *history.values()], body)
 
 
 class Learning(Struct):

@@ -1,17 +1,20 @@
 """Applying, listing and reverting the versions of a rule file. Version 0 is having applied nothing."""
 
 from datetime import datetime
+from functools import cache
 
 from msgspec import Struct
 
-from blackboard.access.people import is_person
+from blackboard.access.people import agent_key, find_agent, is_person, user_key
 from blackboard.arbiter import Layer, Rules, load_rules
 from blackboard.arbiter.files.layers import parse, refusal_at
+from blackboard.arbiter.wording import listed
 from blackboard.board import SYSTEM, Event, Transaction, View
 from blackboard.board.history.lost import LOST
 from blackboard.board.shapes import moment
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
+from blackboard.prose import shortened
 from blackboard.sessions.rules.rulebook import (
     SERVER_RULES,
     SPACE_RULES,
@@ -74,7 +77,7 @@ async def file_at(view: View, space: str | None, version: int) -> Layer | None:
 
 def refuse_server_sections(file: Layer) -> None:
     for name, section in parse(file).value.items():
-        if name in SERVER_SECTIONS and section.value is not None:
+        if name in SERVER_SECTIONS and not section.blank:
             raise refusal_at(section.place, f"a space cannot set `{name}`. Put it in the server's rules.")
 
 
@@ -127,15 +130,35 @@ async def apply(
     return RulesVersion.of(await tx.put(SYSTEM, key, applied, type="rules.applied"), space)
 
 
+def sections_dropped(old: Layer | None, new: Layer) -> list[str]:
+    """A warning for whoever applies a file in the belief that it adds to the one in force."""
+    dropped = [f"`{name}`" for name in parse(old).value if name not in parse(new).value] if old else []
+    if not (old and dropped):
+        return []
+    return [f"This replaces {old.name}, which also set {listed(dropped)}. `rules revert` brings that back."]
+
+
 async def strangers(view: View, rules: Rules) -> list[str]:
-    """Warnings about owners and deputies who have no account, whose escalations would go to the asker."""
-    named = {name for domain in rules.domains.values() for name in (domain.owner, domain.deputy) if name}
-    named |= {*rules.deputies, *rules.deputies.values()}
-    return [
+    """Warnings about names that nobody has yet. A misspelt one would otherwise just have no effect."""
+    people = {name for domain in rules.domains.values() for name in (domain.owner, domain.deputy) if name}
+    people |= {*rules.deputies, *rules.deputies.values()}
+    agents = sorted(rules.named_agents - _shipped_agents())
+    await view.prefetch([(SYSTEM, key(name)) for name in {*people, *agents} for key in (user_key, agent_key)])
+    warnings = [
         f"{name} is named as an owner or deputy, but there is no such person yet."
-        for name in sorted(named)
+        for name in sorted(people)
         if not await is_person(view, name)
     ]
+    if unknown := [
+        name for name in agents if not (await find_agent(view, name) or await is_person(view, name))
+    ]:
+        warnings.append(f"The rules name agents that do not exist yet: {shortened(', '.join(unknown), 300)}.")
+    return warnings
+
+
+@cache
+def _shipped_agents() -> frozenset[str]:
+    return load_rules().named_agents
 
 
 async def start_up_notice(view: View, rulebook: Rulebook) -> str | None:
