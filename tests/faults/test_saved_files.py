@@ -60,3 +60,9 @@ def test_an_agent_spelt_in_another_case_or_width_is_one_agent(tmp_path):
     truth.write_text("question,answer\n1,sí\n2,sí\n3,sí\n", encoding="utf-8")
     cases = read_recording(opinions, truth).cases
     assert [[(vote.agent, vote.answer) for vote in case.votes] for case in cases] == [[("zoé", "sí")]] * 3
+
+
+@pytest.mark.parametrize("text", ["a:\n%YAML 2.1\n", 'a: "\\U00110000"', 'a: "\\UFFFFFFFF"'])
+def test_yaml_that_breaks_its_reader_is_refused(text):
+    with pytest.raises(Problem, match="YAML"):
+        load_rules([Layer("a", text)])

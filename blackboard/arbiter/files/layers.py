@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from blackboard.errors import Problem
@@ -102,7 +102,7 @@ def parse(layer: Layer) -> Placed:
         root = yaml.compose(source)
     except MarkedYAMLError as error:
         raise _syntax_error(layer, error) from error
-    except (YAMLError, AssertionError, RecursionError) as error:
+    except Exception as error:  # The library meets some bad text with a KeyError, a ValueError and the like.
         raise refusal_at(start, "this is not YAML text. Save the rule file as plain UTF-8.") from error
     document = Placed(None, start) if root is None else _Reader(layer.name, source, yaml).read(root, root, 0)
     if document.value is None:
