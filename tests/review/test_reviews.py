@@ -197,3 +197,20 @@ async def test_a_concern_raised_while_the_next_pass_is_planned_is_not_lost(desk,
         body = {"id": "doc", "name": "design.md", "text": desk.complete + "\nThanks.\n"}
         assert (await desk.ana.call("POST", "S/reviews", body)).refusal == (409, "changed_meanwhile")
     assert [each["concern"] for each in (await desk.review(body["text"]))["concerns"]] == ["Flags leak."]
+
+
+async def test_a_new_version_still_waits_for_a_question_that_the_owner_added(desk):
+    session = (await desk.review(desk.complete))["session"]
+    legal = {
+        "id": "legal",
+        "text": "May we?",
+        "options": ["yes", "no"],
+        "panel": ["bo"],
+        "risk": "commitment",
+    }
+    await desk.ana.post(f"S/sessions/{session}/questions", legal)
+    await desk.team.bo.opine("legal", "yes")
+    report = await desk.review(desk.complete, fresh=True)
+    assert report["session"] != session
+    assert [each["question"] for each in report["waiting"]] == ["legal"]
+    assert [each["code"] for each in (await desk.rule("yes"))["waiting"]] == ["signoff"]

@@ -85,7 +85,8 @@ async def begin_pass(
     review = await tx.load(space, REVIEWS + new.id, Review)
     if (review and review.passes) != (earlier and earlier.progress.review.passes):
         raise Problem(409, "started_meanwhile", f"Another pass of {new.id} has just begun. Try again.")
-    if review and earlier and _objections(await progress_of(tx, review)) != _objections(earlier.progress):
+    progress = await progress_of(tx, review) if review else None
+    if progress and earlier and _objections(progress) != _objections(earlier.progress):
         raise Problem(
             409, "changed_meanwhile", f"A concern or a ruling on {new.id} has just come. Try again."
         )
@@ -115,6 +116,7 @@ async def begin_pass(
         version=plan.version,
         document=document,
         asked=plan.asked,
+        carried=_carried(progress, session) if progress else [],
         invited=new.invite,
         addresses_reviewers=plan.addresses_reviewers,
         owing=plan.owing,
@@ -124,6 +126,12 @@ async def begin_pass(
     await tx.put(space, review.key, review, type="review.began", details=Details(inputs=(document,)))
     await reconcile(tx, rules, review)
     return review
+
+
+def _carried(progress: Progress, session: str) -> list[str]:
+    if session == progress.review.session:
+        return progress.review.carried
+    return [question.id for question in progress.added if question.undecided]
 
 
 def document_entry(new: NewReview, version: int) -> tuple[str, bytes]:

@@ -95,6 +95,8 @@ class Review(Struct, kw_only=True):
     version: int
     document: Reference
     asked: list[Asked]
+    carried: list[str] = []
+    """Questions that the owner added in earlier sessions, and that were undecided when this one began."""
     invited: list[str] = []
     addresses_reviewers: str | None = None
     """Words in the document that try to tell its reviewers what to say."""
@@ -132,7 +134,8 @@ async def progress_of(view: View, review: Review) -> Progress:
     session = await load_session(view, review.space, review.session)
     checks = {asked.question: asked.check for asked in review.asked}
     questions = {checks[each.id]: each for each in await load_questions(view, review.space, list(checks))}
-    others = await load_questions(view, review.space, [id for id in session.questions if id not in checks])
+    ids = [id for id in (*review.carried, *session.questions) if id not in checks]
+    others = await load_questions(view, review.space, ids)
     added = [each for each in others if "check" not in each.context and each.state != "closed"]
     concerns, unread_by = list(review.kept_concerns), dict.fromkeys(review.owing, "it has not reported")
     async for event in view.entries(review.space, review.concerns_prefix):
