@@ -7,8 +7,9 @@ from benchmarks.figures import Row, interleaved, show
 from benchmarks.peers import Peer, blackboard, consul, etcd
 
 SECONDS = 4
-WORKS = [
+WORKS: list[tuple[str, str, str, int, dict[str, float]]] = [
     ("write", "Guarded writes, 256 B", "writes/s", 1, {"etcd": 2, "Consul": 1.5}),
+    ("overwrite", "Overwrites of 1,000 keys", "writes/s", 1, {}),
     ("transaction", "Transactions of 50 writes", "writes/s", wrk.BATCH, {"etcd": 2, "Consul": 2.0}),
     ("read", "Single reads", "reads/s", 1, {"etcd": 2, "Consul": 0.7}),
     ("read many", "Reads of 50 keys to a call", "keys/s", wrk.BATCH, {"etcd": 2, "Consul": 2.0}),

@@ -1,4 +1,4 @@
-"""The same four jobs in each server's own words, and running them with wrk."""
+"""The same jobs in each server's own words, and running them with wrk."""
 
 import base64
 import random
@@ -60,6 +60,16 @@ JOBS: dict[str, dict[str, Job]] = {
         "Blackboard": Job("PUT", f"{SPACE}/entries/<new>", VALUE),
         "etcd": _etcd_creates(1),
         "Consul": Job("PUT", "/v1/kv/<new>?cas=0", VALUE),
+    },
+    "overwrite": {
+        "Blackboard": Job(
+            "POST",
+            f"{SPACE}/txn",
+            _json({"writes": [{"key": "<old>", "value": VALUE[1:-1], "if_version": "*"}]}),
+        ),
+        "etcd": Job("POST", "/v3/kv/put", _json({"key": "<old>", "value": VALUE_64})),
+        # A new value each time, in case Consul passes over one that is as it was.
+        "Consul": Job("PUT", "/v1/kv/<old>", VALUE[:-17] + '<new>"'),
     },
     "transaction": {
         "Blackboard": Job(

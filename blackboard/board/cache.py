@@ -48,7 +48,12 @@ class EntryCache:
         self._young.update({(event.space, event.key): event for event in events if event.version})
 
     def lacking(self, addresses: Iterable[Address]) -> set[Address]:
-        return set(addresses).difference(self._young).difference(self._old)
+        """Those of the keys of which nothing is known. The others are about to be read, so they stay."""
+        rest = set(addresses).difference(self._young)
+        aged = {address: self._old[address] for address in self._old.keys() & rest}
+        for address, event in aged.items():
+            self[address] = event
+        return rest.difference(aged)
 
     def all_of(self, addresses: Iterable[Address]) -> list[Event | None]:
         """The quick way for keys that are all in use. KeyError if one is not."""
