@@ -1,9 +1,10 @@
 """Writes and reads a second from 64 connections, beside etcd and Consul."""
 
+from dataclasses import replace
 from functools import partial
 
 from benchmarks import wrk
-from benchmarks.figures import Row, interleaved, show
+from benchmarks.figures import OURS, Row, interleaved, show
 from benchmarks.peers import Peer, blackboard, consul, etcd
 
 SECONDS = 4
@@ -17,6 +18,8 @@ WORKS: list[tuple[str, str, str, int, dict[str, float]]] = [
 
 
 def _rate(job: str, keys: int, peer: Peer) -> float:
+    if job == "overwrite" and peer.name == OURS:
+        peer = replace(peer, headers=peer.headers | {"If-Match": "*"})
     return keys * wrk.run(peer, wrk.JOBS[job][peer.name], SECONDS).per_second
 
 

@@ -62,11 +62,7 @@ JOBS: dict[str, dict[str, Job]] = {
         "Consul": Job("PUT", "/v1/kv/<new>?cas=0", VALUE),
     },
     "overwrite": {
-        "Blackboard": Job(
-            "POST",
-            f"{SPACE}/txn",
-            _json({"writes": [{"key": "<old>", "value": VALUE[1:-1], "if_version": "*"}]}),
-        ),
+        "Blackboard": Job("PUT", f"{SPACE}/entries/<old>", VALUE),
         "etcd": Job("POST", "/v3/kv/put", _json({"key": "<old>", "value": VALUE_64})),
         # A new value each time, in case Consul passes over one that is as it was.
         "Consul": Job("PUT", "/v1/kv/<old>", VALUE[:-17] + '<new>"'),

@@ -23,6 +23,8 @@ _BLOCK = 1024
 """Revisions to a row."""
 _GATHER_SECONDS = 0.1
 _VERSIONS_TO_A_WRITE = 500
+_FEW_VERSIONS = 6
+_PARTS = 10
 _MOST_WAITING = 50_000
 _MOST_BLOCKS = 10_000
 
@@ -109,13 +111,13 @@ class Reads:
         self._blocks += 1
         return bytearray(_BLOCK)
 
-    async def flush(self) -> None:
+    async def flush(self, at_a_time: int = _VERSIONS_TO_A_WRITE) -> None:
         """Write all that was noticed before now. What fails to be written stays for the next try."""
         async with self._writing:
             left = len(self._waiting)
             while left:
                 calls = count = 0
-                while calls < left and count < _VERSIONS_TO_A_WRITE:
+                while calls < left and count < at_a_time:
                     count += len(self._waiting[calls][1])
                     calls += 1
                 some = self._waiting[:calls]
@@ -129,6 +131,7 @@ class Reads:
         while await self._news.wait():
             await asyncio.sleep(_GATHER_SECONDS)
             with suppress(Problem):
-                await self.flush()
+                # Nobody waits for this, so it goes in small parts, which hold up no other write for long.
+                await self.flush(min(max(self._count // _PARTS, _FEW_VERSIONS), _VERSIONS_TO_A_WRITE))
             if not self._waiting:
                 self._news.clear()
