@@ -9,10 +9,11 @@ from msgspec import Raw, Struct
 from blackboard.board.callers import SYSTEM, Caller
 from blackboard.board.history.verifying import ERASED
 from blackboard.board.shapes import Entry, Reference, as_entry
-from blackboard.board.view import value_of
+from blackboard.board.view import in_turns, value_of
 from blackboard.store import Event, KeyRange, Store
 from blackboard.store.audit import READ, Selection, select
 
+_TO_A_TURN = 100
 _PAGE_BYTES = 1024 * 1024
 _NEVER_PRIVATE = ("refused", READ, ERASED)
 """These records hold nobody's words."""
@@ -108,8 +109,11 @@ async def records(
 ) -> AsyncIterator[list[Record]]:
     """In pages, oldest first. A page may be empty."""
     async for events in select(store, filters.selection(), after, through, _PAGE_BYTES):
-        found = (_record(caller, filters, event) for event in events if concerns(caller, event))
-        yield [record for record in found if record]
+        yield [
+            record
+            async for event in in_turns(events, _TO_A_TURN)
+            if concerns(caller, event) and (record := _record(caller, filters, event))
+        ]
 
 
 def json_lines(page: list[Record]) -> bytes:

@@ -20,6 +20,9 @@ from blackboard.tasks.records import TASKS
 
 feature = Feature("Watching")
 
+_FEW = 100
+"""A longer page is one watcher's catching up, which is not worth keeping encoded for others."""
+
 
 class Events(Struct):
     events: list[Entry]
@@ -60,7 +63,8 @@ async def watch_events(
                 return Events([], await cursor_at(board, events[0].revision - 1))
             await asyncio.sleep(min(pause, call.time_left))
             await call.refresh()
-    return Events(call.encoded(await call.hand_over(events)), await cursor_at(board, position))
+    shown = call.encoded(await call.hand_over(events)) if len(events) <= _FEW else await call.show(events)
+    return Events(shown, await cursor_at(board, position))
 
 
 class Work(Struct):

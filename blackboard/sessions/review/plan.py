@@ -26,6 +26,16 @@ _ADDRESSES_REVIEWERS = re.compile(
     r"|忽略.{0,8}(?:指令|指示)|(?:请|直接)批准",
     re.IGNORECASE,
 )
+_WINDOW, _OVERLAP = 16_384, 1024
+
+
+def _plea_in(text: str) -> str | None:
+    """Searched a window at a time, since no other thread runs during a search."""
+    for start in range(0, len(text), _WINDOW):
+        found = _ADDRESSES_REVIEWERS.search(text, start, start + _WINDOW + _OVERLAP)
+        if found and found.start() < start + _WINDOW:
+            return found[0]
+    return None
 
 
 class NewReview(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -103,10 +113,7 @@ def plan(new: NewReview, rules: Rules, panels: Mapping[str, list[str]], earlier:
         version = earlier.progress.review.version
         if (earlier.document.text, earlier.document.format) != (new.text, new.format):
             version, edit = version + 1, Edit(earlier.document, document, checks.values())
-    told = _ADDRESSES_REVIEWERS.search(new.text)
-    result = Plan(
-        version=version, asked=[], asking={}, owing=[], addresses_reviewers=told[0] if told else None
-    )
+    result = Plan(version=version, asked=[], asking={}, owing=[], addresses_reviewers=_plea_in(new.text))
     previous = {asked.check: asked for asked in earlier.progress.review.asked} if earlier else {}
     touched = _touched(checks, earlier, edit, bool(new.model)) if earlier and edit else set()
 
