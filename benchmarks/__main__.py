@@ -23,7 +23,7 @@ COMPARISONS = (
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(COMPARISONS))
-@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
+@click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
 @click.option(
     "--chart", type=click.Path(dir_okay=False, path_type=Path), help="Draw the ratios to this file."
 )

@@ -1,5 +1,8 @@
 # Sourced by the scripts beside it.
 
+# Tests and benchmarks start hundreds of processes, and without a cache each would compile the project again.
+unset PYTHONDONTWRITEBYTECODE
+
 # prepare_environment FOLDER PIP_ARGUMENTS...: make a virtual environment, unless it is up to date.
 # Call it from the top of the checkout.
 prepare_environment() {
