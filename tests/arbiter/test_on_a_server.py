@@ -1,14 +1,17 @@
 import asyncio
 import json
+import threading
 
 import pytest
 from click.testing import CliRunner
 from support.api import Team
 from support.panels import honest, synthetic
-from support.servers import ADMIN_TOKEN, Server
+from support.servers import ADMIN_TOKEN, Server, eventually
 
-from blackboard.arbiter import Layer
+from blackboard.arbiter import Layer, load_rules
+from blackboard.board import SYSTEM, Origin
 from blackboard.cli import main
+from blackboard.sessions.rules.rulebook import SERVER_RULES, Applied
 
 LAX = "# Easy going.\nthresholds: {support: 0.4}\n"
 
@@ -104,6 +107,36 @@ async def test_a_spaces_rules_stay_when_a_restart_takes_away_what_they_stood_on(
     await server.restart()
     assert (await put_to(team, [await team.ana.add_agent("a")], "q", ("yes", 0.5)))["state"] == "decided"
     assert '"thresholds.support"' in json.dumps(await team.admin.get("/v1/rules", space="team"))
+
+
+async def test_rule_files_are_loaded_once_in_a_thread_before_a_write_needs_them(
+    server, team, agents, monkeypatch
+):
+    loads = []
+
+    def watched(layers):
+        if layers:
+            loads.append((layers[-1].text, threading.current_thread() is threading.main_thread()))
+        return load_rules(layers)
+
+    await team.admin.put("/v1/rules", {"text": LAX}, space="team")
+    monkeypatch.setattr("blackboard.sessions.rules.rulebook.load_rules", watched)
+    await server.restart()
+    assert loads == [(LAX, False)]
+    await team.admin.put("/v1/rules", {"text": "quorum: 0.5"})
+    assert (await put_to(team, agents, "q", ("yes", 0.5)))["state"] == "decided"
+    assert loads[1:] == [("quorum: 0.5", False), (LAX, False)]
+
+    # As from another node, where nothing here has checked it first.
+    applied = Applied("other.yaml", "quorum: 0.6", "", "")
+    await server.node.board.write(
+        Origin.of_server("test"), lambda tx: tx.put(SYSTEM, SERVER_RULES, applied, type="rules.applied")
+    )
+
+    async def loaded():
+        return loads[3:] == [("quorum: 0.6", False), (LAX, False)]
+
+    await eventually(loaded)
 
 
 async def test_the_commands_for_versions(server, team, agents, tmp_path):

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -13,7 +14,7 @@ from blackboard.arbiter.files.checking import Checked, check
 from blackboard.arbiter.files.layers import Finding, unified_diff
 from blackboard.arbiter.files.loading import Part, parts_of
 from blackboard.arbiter.files.schema import rule_file_schema
-from blackboard.board import Transaction
+from blackboard.board import Event, Transaction
 from blackboard.board.shapes import Version
 from blackboard.errors import Problem
 from blackboard.server.call import Body, Call, Limit
@@ -21,6 +22,7 @@ from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
 from blackboard.sessions.rules import rule_versions
 from blackboard.sessions.rules.rule_versions import RulesVersion
+from blackboard.sessions.rules.rulebook import changes_rules
 
 log = logging.getLogger(__name__)
 
@@ -179,6 +181,23 @@ async def diff(call: Call, body: Comparison, space: str | None = None) -> Differ
     new = body.draft.layer if body.draft else await at(latest)
     old = await at(body.old if body.old is not None else latest if body.draft else max(latest - 1, 0))
     return Difference(await asyncio.to_thread(unified_diff, old, new))
+
+
+@feature.service
+async def load_ahead(node: Node) -> AsyncIterator[None]:
+    """Load applied files before a write needs them: while it waited for one, so would all other writes."""
+
+    async def load() -> None:
+        with suppress(Problem):  # Whoever needs those rules meets the fault again, and is told of it.
+            await node.rulebook.all_in_force(node.board)
+
+    def hear(events: Sequence[Event]) -> None:
+        if any(map(changes_rules, events)):
+            node.spawn(load())
+
+    node.board.listeners.append(hear)
+    await load()
+    yield
 
 
 @feature.service

@@ -84,7 +84,7 @@ async def _replay(
     head = board.head.revision
     async for page, revision in Decisions(board, call.caller.in_audience).pages(space):
         for name in {past.space for past in page} - drafts.keys() if draft else ():
-            drafts[name] = load_rules(await rulebook.layers_with(board, space, draft, name))
+            drafts[name] = await rulebook.load(await rulebook.layers_with(board, space, draft, name))
         await asyncio.to_thread(add, page)
         if reached:
             await reached(min(revision / head, 1.0))

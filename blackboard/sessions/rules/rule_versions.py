@@ -1,5 +1,6 @@
 """Applying, listing and reverting the versions of a rule file. Version 0 is having applied nothing."""
 
+import asyncio
 from datetime import datetime
 from functools import cache
 
@@ -85,13 +86,13 @@ async def resolve(view: View, rulebook: Rulebook, space: str | None, file: Layer
     """The rules that the file would give. It is refused if it, or a space's file over it, would not load."""
     if space is not None:
         if file:
-            refuse_server_sections(file)
-        return load_rules(await rulebook.layers_with(view, space, file, space))
+            await asyncio.to_thread(refuse_server_sections, file)
+        return await rulebook.load(await rulebook.layers_with(view, space, file, space))
     below = [layer for layer in (file or rulebook.given,) if layer]
-    rules = load_rules(below)
+    rules = await rulebook.load(below)
     async for event in view.entries(SYSTEM, SPACE_RULES):
         try:
-            load_rules([*below, value_of(event, Applied).layer])
+            await rulebook.load([*below, value_of(event, Applied).layer])
         except Problem as problem:
             name = event.key.removeprefix(SPACE_RULES)
             detail = f"This would break the rules of the space {name}, so change those first: {problem}"
@@ -166,7 +167,7 @@ async def start_up_notice(view: View, rulebook: Rulebook) -> str | None:
     if (
         applied is None
         or given is None
-        or load_rules([given]).hash == (await rulebook.in_force(view, None)).hash
+        or (await rulebook.load([given])).hash == (await rulebook.in_force(view, None)).hash
     ):
         return None
     return (
