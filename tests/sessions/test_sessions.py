@@ -73,6 +73,12 @@ async def test_the_owner_adds_reopens_and_closes(team):
     assert (await team.ana.call("POST", "S/questions/q/reopen")).refusal == (409, "wrong_state")
 
 
+async def replayed(team, **trial):
+    """How many questions reached a person, how many would, and how many outcomes change."""
+    report = await team.admin.post("/v1/rules/replay", trial)
+    return report["before"]["to_people"], report["after"]["to_people"], report["changed"]
+
+
 async def test_reopening_is_no_way_around_a_ruling(start):
     team = await Team.gather((await start(rules="domains: {money: {owner: bo}}")).admin)
     bot = await team.ana.add_agent("bot")
@@ -82,6 +88,8 @@ async def test_reopening_is_no_way_around_a_ruling(start):
     await team.ana.post("S/questions/q/reopen")
     await bot.opine("q", "yes", 1)
     assert [escalation["code"] for escalation in await inbox_of(team.bo)] == ["reopened"]
+    assert await replayed(team) == (2, 2, 0)
+    assert await replayed(team, draft={"text": "quorum: 0.5"}) == (2, 2, 0)
 
 
 async def test_a_plain_question_is_never_closed_or_reopened_by_hand(team):
@@ -143,6 +151,7 @@ async def test_an_agent_cannot_shut_others_out_by_spending_the_tokens(start, lat
     assert (await second.opine("q", "yes", 1, tokens=10**9)).json["state"] == "escalated"
     (escalation,) = await inbox_of(team.ana)
     assert escalation["code"] == "unheard" and "before bo" in escalation["reason"]
+    assert await replayed(team) == (1, 1, 0)
 
 
 async def test_silence_does_not_decide_a_reopened_question_again(team, server):

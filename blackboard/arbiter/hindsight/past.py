@@ -19,6 +19,8 @@ class Past(Struct, frozen=True):
     learnt: Learnt | None = None
     ruling: Answer | None = None
     space: str = ""
+    reserved: bool = False
+    """It went to a person whatever the verdict: it had been reopened, or someone had not been heard."""
 
     @property
     def key(self) -> int:

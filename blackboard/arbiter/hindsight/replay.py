@@ -112,7 +112,10 @@ class Replay:
         return learnt
 
     def _compare(self, key: int, past: Past, verdict: Verdict) -> None:
-        before, after = (Result(v.outcome, v.answer, v.leading) for v in (past.verdict, verdict))
+        before, after = (
+            Result("escalated", None, v.leading) if past.reserved else Result(v.outcome, v.answer, v.leading)
+            for v in (past.verdict, verdict)
+        )
         self._results[key] = before, after
         was_decided, is_decided = before.outcome == "decided", after.outcome == "decided"
         self._counts["before", "decided"] += was_decided

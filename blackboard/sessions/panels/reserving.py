@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from blackboard.arbiter import Verdict
 from blackboard.arbiter.wording import listed
 from blackboard.board import Event, Transaction
 from blackboard.sessions.panels.opinions import agent_in
@@ -13,6 +14,14 @@ from blackboard.sessions.panels.rounds import unheard
 class Reservation(NamedTuple):
     code: str
     reason: str
+
+    def before(self, verdict: Verdict) -> str:
+        """The question's reason. ``was_reserved`` reads it back."""
+        return f"{self.reason} {verdict.reason}"
+
+
+def was_reserved(reason: str | None, verdict: Verdict) -> bool:
+    return reason is not None and reason.endswith(f" {verdict.reason}")
 
 
 def by_its_past(tx: Transaction, question: Question) -> Reservation | None:

@@ -69,7 +69,7 @@ async def settle(
             silence if verdict.outcome != "escalated" else None
         )
         if reserved:
-            question.reason = f"{reserved.reason} {verdict.reason}"
+            question.reason = reserved.before(verdict)
             await send_to_person(tx, rules, question, reserved.code, inputs)
         elif verdict.outcome == "decided":
             question.state, question.answer, question.decided_by = "decided", verdict.answer, "arbiter"

@@ -11,6 +11,7 @@ from blackboard.arbiter.hindsight.past import Past
 from blackboard.arbiter.learning.learnt import Learnt
 from blackboard.board import SYSTEM, Board, Event
 from blackboard.sessions.panels.questions import QUESTIONS
+from blackboard.sessions.panels.reserving import was_reserved
 from blackboard.sessions.rules.rulebook import learnt_key, read_learnt, resolved_rules
 from blackboard.store import KeyRange
 from blackboard.store.audit import Selection, select
@@ -28,6 +29,7 @@ class _Question(Struct):
     case: Case | None = None
     verdict: Verdict | None = None
     ruling: _Ruling | None = None
+    reason: str | None = None
 
 
 _decode = msgspec.json.Decoder(_Question).decode
@@ -52,7 +54,8 @@ class Decisions:
         if verdict.learnt_version is not None:
             learnt = await self._learnt_at(event.space, learnt_key(case.domain), verdict.learnt_version)
         ruling = question.ruling.answer if question.ruling else None
-        return Past(case, verdict, self._rules[verdict.rules_hash], learnt, ruling, event.space)
+        reserved = was_reserved(question.reason, verdict)
+        return Past(case, verdict, self._rules[verdict.rules_hash], learnt, ruling, event.space, reserved)
 
     async def _learnt_at(self, space: str, key: str, version: int) -> Learnt:
         learnt = self._learnt.get((space, key))
