@@ -8,6 +8,7 @@ from support.api import Team
 from support.servers import Server, command, eventually
 from support.tasks import do, inbox, rule_on_only, step, submit, take, worker
 
+from blackboard.board.content.files import UNFINISHED, stored_objects
 from blackboard.board.history.archive import unpacked
 from blackboard.board.history.restoring import restore
 from blackboard.errors import Problem
@@ -211,3 +212,44 @@ async def test_a_secret_that_is_erased_while_the_files_are_restored_stays_erased
     store, access = server.node.board.store, Access(keep_tokens=False)
     with pytest.raises(Problem, match="erased since"):
         await restore(partial(unpacked, file), store, objects, access, replace=True)
+
+
+async def test_the_files_of_a_failed_restore_are_swept_and_a_retry_keeps_its_own(
+    server, team, http, tmp_path
+):
+    await team.ana.put("S/files/report", b"kept")
+    file = tmp_path / "board.backup"
+    file.write_bytes((await team.admin.call("GET", "/v1/backup")).body)
+    (name,) = [name async for name, _ in stored_objects(server.node.board.store)]
+
+    class Failing(Access):
+        async def carry(self, tx, known):
+            raise OSError
+
+    async def attempt(on, carrier):
+        store, objects = on.node.board.store, on.node.part(Storage).objects
+        await restore(partial(unpacked, file), store, objects, carrier(keep_tokens=True), replace=True)
+
+    async def is_stored_after_failing(on):
+        with pytest.raises(OSError):
+            await attempt(on, Failing)
+        store = on.node.board.store
+        on.node.board.alarm_set(0)
+
+        async def swept():
+            return not await store.rows([UNFINISHED + name])
+
+        await eventually(swept)
+        return await (await on.node.part(Storage).objects()).exists(name)
+
+    assert await is_stored_after_failing(server), "The board still names it."
+    other = await Server(http, tmp_path / "other", None).start()
+    try:
+        assert not await is_stored_after_failing(other)
+        with pytest.raises(OSError):
+            await attempt(other, Failing)
+        await attempt(other, Access)
+        assert await (await other.node.part(Storage).objects()).exists(name)
+        assert not await other.node.board.store.rows([UNFINISHED + name])
+    finally:
+        await other.stop()

@@ -13,6 +13,11 @@ from blackboard.store.objects import Objects
 
 OBJECTS = "object/"
 """Rows: one for each object that some version of an entry names."""
+UNFINISHED = "upload/"
+"""Rows: an alarm for each object being written, which deletes it unless the board names it by then."""
+UNFINISHED_SECONDS = 86_400
+SWEEPING = b"sweeping"
+"""The value of such a row while its object is being deleted."""
 MARKER = "file-storage"
 """The row that says which storage the nodes share."""
 

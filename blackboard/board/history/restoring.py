@@ -1,16 +1,24 @@
 """Checking a backup, and making a board hold just what the backup holds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import aclosing
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack, aclosing
 from hashlib import sha256
 
 import msgspec
 from msgspec.structs import asdict
 
 from blackboard.board.callers import SYSTEM, Origin
-from blackboard.board.content.files import MARKER, OBJECTS, Stored, stored_objects
+from blackboard.board.content.files import (
+    MARKER,
+    OBJECTS,
+    UNFINISHED,
+    UNFINISHED_SECONDS,
+    Stored,
+    stored_objects,
+)
 from blackboard.board.history.archive import SECRETS, Chunk, Events, OpenObjects, Parts, Rows
+from blackboard.board.history.arriving import ArrivingFiles
 from blackboard.board.history.lost import Appender, Lost
 from blackboard.board.history.verifying import Verification, Verifier, parse_head
 from blackboard.board.transaction import Transaction
@@ -68,20 +76,6 @@ async def check(parts: Parts, heads: Iterable[Head] = ()) -> Contents:
     return Contents(**asdict(verifier.result()), files=files)
 
 
-async def _store_files(parts: Parts, open_objects: OpenObjects) -> set[str]:
-    async def rest(chunk: object) -> AsyncIterator[bytes]:
-        while isinstance(chunk, Chunk) and chunk.data:
-            yield chunk.data
-            chunk = await anext(parts)
-
-    names = set()
-    async for part in parts:
-        if isinstance(part, Chunk):
-            names.add(part.name)
-            await (await open_objects()).put(part.name, rest(part))
-    return names
-
-
 async def restore(
     source: Source,
     store: Store,
@@ -107,10 +101,15 @@ async def restore(
     # Most of it is read before the lock is taken, and what came meanwhile after that.
     await since.read_on(store)
     _check_nothing_erased(since, despite_faults)
-    kept = await _store_files(source(), open_objects) if contents.files else set()
-    async with store.lock() as lock, aclosing(source()) as parts:
+    async with AsyncExitStack() as stack:
+        arriving = await stack.enter_async_context(ArrivingFiles(store))
+        if contents.files:
+            await arriving.store(source(), open_objects)
+        lock = await stack.enter_async_context(store.lock())
+        parts = await stack.enter_async_context(aclosing(source()))
         _check_empty(lost := await lock.head(), replace)
-        stale = {name async for name, _ in stored_objects(lock)} - kept
+        stale = {name async for name, _ in stored_objects(lock)} - arriving.names
+        stale |= await arriving.settle(lock)
         await since.read_on(lock)
         _check_nothing_erased(since, despite_faults)
         staying = await lock.rows((MARKER,))
@@ -128,6 +127,8 @@ async def restore(
         log = Appender(lock, await lock.head(), record or Origin.of_server("board.restore"))
         await since.use_up_numbers(log)
         notes = await carrier.carry(tx := log.tx, since.known)
+        for name in stale:  # In case this stops before it has deleted them.
+            tx.set_row(UNFINISHED + name, due=tx.now + UNFINISHED_SECONDS)
         if record:
             replaced = f"{lost.revision}-{lost.hash.hex()}" if lost.revision else None
             tx.note(SYSTEM, "", {"head": contents.head, "replaced": replaced}, type="board.restored")

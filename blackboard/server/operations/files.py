@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Struct
 
-from blackboard.board import Transaction
+from blackboard.board import Origin, Transaction
 from blackboard.board.content import files
 from blackboard.board.content.context_policy import with_nothing_private
 from blackboard.board.content.entries import Draft, check_covered, check_guard, check_writable, write_entry
@@ -29,7 +29,7 @@ feature = Feature("Files")
 
 _UPLOAD_BUFFER_BYTES = 10 * 1024 * 1024
 """About what the object store keeps of an upload in memory."""
-_UPLOAD_SECONDS = 86_400
+_SWEEP_SECONDS = 60
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}(;[ -~]{0,100})?", re.ASCII)
 
 
@@ -83,10 +83,10 @@ async def put_file(call: Call, space: str, key: str, if_match: IfMatch | None = 
     is_form = sent == "application/x-www-form-urlencoded"  # What curl says unless told otherwise.
     media_type = sent if _MEDIA_TYPE.fullmatch(sent) and not is_form else "application/octet-stream"
     name = secrets.token_hex(16)
-    pending = f"upload/{name}"
+    pending = files.UNFINISHED + name
 
     async def begin(tx: Transaction) -> None:
-        tx.set_row(pending, due=tx.now + _UPLOAD_SECONDS)
+        tx.set_row(pending, due=tx.now + files.UNFINISHED_SECONDS)
 
     async def give_up(tx: Transaction) -> None:
         if await tx.row(pending):
@@ -125,10 +125,20 @@ async def put_file(call: Call, space: str, key: str, if_match: IfMatch | None = 
 
 @feature.alarm("upload")
 async def drop_unfinished(node: Node, tx: Transaction, name: str, value: bytes) -> None:
+    """A restore writes objects under names that were used before, so it has to see that this is going on."""
+    pending = files.UNFINISHED + name
+
+    async def finish(tx: Transaction) -> None:
+        if (row := await tx.row(pending)) and row.value == files.SWEEPING:
+            tx.drop_row(pending)
+
     async def delete() -> None:
         await (await node.part(Storage).objects()).delete(name)
+        await node.board.write(Origin.of_server("sweep"), finish)
 
-    node.spawn(delete())
+    if not await tx.row(OBJECTS + name):
+        tx.set_row(pending, files.SWEEPING, due=tx.now + _SWEEP_SECONDS)
+        node.spawn(delete())
 
 
 def _span(request: web.BaseRequest, size: int) -> tuple[int, int] | None:
