@@ -20,6 +20,9 @@ CONVERTED = (".docx", ".pdf")
 CONVERSION_SECONDS = 60
 CONVERSION_BYTES = 2**30
 _FORMATS: dict[str, Format] = {".rst": "rst", ".rest": "rst", ".txt": "text", ".text": "text"}
+_OFFICE_CONTAINER = bytes.fromhex("d0cf11e0a1b11ae1")
+"""How a .doc starts, and so does a .docx that is encrypted."""
+_NEEDS_PASSWORD = 77
 _KINDS = "Markdown, reStructuredText, plain text, .docx or PDF"
 
 
@@ -27,17 +30,25 @@ def text_in(path: PurePath, data: bytes) -> tuple[str, Format]:
     """A file's text and how it is marked up. Any fault is one line that names the file."""
     if len(data) > LARGEST_FILE:
         raise unreadable(path, f"is over the limit of {LARGEST_FILE >> 20} MiB")
-    suffix = path.suffix.lower()
+    if data.startswith(_OFFICE_CONTAINER):
+        raise unreadable(path, "has a password, or is in an old Office format. Save it as a .docx with none")
+    suffix = _suffix_shown_by(data) or path.suffix.lower()
     if data and suffix in CONVERTED:
-        text = _converted(path, data)
+        text = _converted(path, data, suffix)
         if not text.strip():
             raise unreadable(path, "holds no text. A scan needs text recognition first")
         return text, "markdown" if suffix == ".docx" else "text"
     return _from_text(path, data), _FORMATS.get(suffix, "markdown")
 
 
-def _converted(path: PurePath, data: bytes) -> str:
-    suffix = path.suffix.lower()
+def _suffix_shown_by(data: bytes) -> str | None:
+    """Whatever the file is called: some PDFs are valid UTF-8, and would pass for text."""
+    if data.startswith(b"%PDF-"):
+        return ".pdf"
+    return ".docx" if data.startswith(b"PK\3\4") and b"word/document" in data else None
+
+
+def _converted(path: PurePath, data: bytes, suffix: str) -> str:
     command = [sys.executable, "-P", "-m", "blackboard.text.files", suffix]
     try:
         done = subprocess.run(
@@ -45,8 +56,11 @@ def _converted(path: PurePath, data: bytes) -> str:
         )
     except subprocess.TimeoutExpired:
         raise unreadable(path, f"could not be read within {CONVERSION_SECONDS} s") from None
-    except subprocess.CalledProcessError:  # Each library has dozens of ways to reject a damaged file.
-        raise unreadable(path, f"is damaged, locked, too large or not really a {suffix} file") from None
+    except subprocess.CalledProcessError as error:
+        if error.returncode == _NEEDS_PASSWORD:
+            raise unreadable(path, "has a password. Save a copy with none") from None
+        # Each library has dozens of ways to reject a damaged file.
+        raise unreadable(path, f"is damaged, too large or not really a {suffix} file") from None
     return done.stdout.decode()
 
 
@@ -75,9 +89,13 @@ def _from_docx(data: bytes) -> str:
 
 def _from_pdf(data: bytes) -> str:
     from pdfminer.high_level import extract_text
+    from pdfminer.pdfdocument import PDFEncryptionError
 
     logging.getLogger("pdfminer").setLevel(logging.ERROR)
-    return extract_text(io.BytesIO(data)).replace("\f", "").replace("\0", "")
+    try:
+        return extract_text(io.BytesIO(data)).replace("\f", "").replace("\0", "")
+    except PDFEncryptionError:
+        sys.exit(_NEEDS_PASSWORD)
 
 
 def unreadable(path: PurePath, fault: str) -> Problem:
