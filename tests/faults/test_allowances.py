@@ -68,6 +68,17 @@ async def test_ideas_of_one_person(team, server):
     assert (await propose(0, team.bo)).status == 200
 
 
+async def test_ideas_of_a_whole_session(start):
+    server = await start(ideas_each=300, opinion_burst=1000, space_opinions_per_minute=1000)
+    team = await Team.gather(server.admin)
+    await convene(team.ana, kind="brainstorm", participants=["bo"])
+
+    def propose(n):
+        return (team.ana, team.bo)[n % 2].call("POST", "S/sessions/s/ideas", {"text": f"Idea {n}"})
+
+    assert await outcomes(propose, 502) == [None] * 500 + ["too_many_ideas"] * 2
+
+
 async def test_webhooks_receivers_and_channels_of_one_person(start):
     async with receiving() as receiver:
         server = await start(max_hooks=2)
