@@ -9,6 +9,7 @@ process that looks vectors up, so a search's time is that of the whole HTTP call
 import argparse
 import asyncio
 import os
+import subprocess
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
@@ -139,6 +140,17 @@ async def main(count: int, database: str | None) -> None:
                 print(f"{count:,} items stored and indexed in {time.perf_counter() - start:.0f} s")
                 found = await recall(node, ids, rows[:count], rows[count:])
                 print(f"recall@10     {found:.3f} against an exact scan (target: at least 0.95)")
+            if database:
+                # PostgreSQL would do this by itself, in the middle of the timing.
+                tidy = [
+                    peers.program("psql"),
+                    "--quiet",
+                    "--command",
+                    "VACUUM ANALYZE",
+                    "--command",
+                    "CHECKPOINT",
+                ]
+                subprocess.run([*tidy, database], check=True)
             os.environ["BLACKBOARD_EMBEDDER"] = name
             with peers.blackboard(
                 *(["--database", database] if database else []), folder=Path(folder)

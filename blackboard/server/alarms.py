@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC
@@ -29,7 +30,9 @@ class Alarms:
     def __init__(self, board: Board, ring: Ring) -> None:
         self._board = board
         self._ring = ring
-        self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        # No wake-up may be skipped, for being late or because the one before has not been cleared away.
+        always = {"misfire_grace_time": None, "max_instances": sys.maxsize}
+        self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults=always)
         self._woken = asyncio.Event()
         self._next = math.inf
 

@@ -57,6 +57,9 @@ class Observer:
             self._log(origin, fields, seconds)
             self._span(origin, request, fields, seconds, reading, failed=status >= 500)
 
+    def count(self) -> int:
+        return int(sum(sum(tally[:-1]) for tally in self.calls.values()))
+
     def _log(self, origin: Origin, fields: dict[str, str | int | None], seconds: float) -> None:
         log.info(
             "%s", origin.action, extra={"trace_id": origin.trace_id, **fields, "seconds": round(seconds, 6)}

@@ -24,7 +24,7 @@ from blackboard.tasks.views import TaskSummary
 
 feature = Feature("Overview")
 
-_PREPARED_AFTER_SECONDS = 2
+_LULL_SECONDS = 0.5
 _LOOK_BACK = 1000
 """A cursor that is further behind than this counts as a change."""
 
@@ -45,10 +45,12 @@ def _load_console() -> None:
 
 @feature.service
 async def prepare_console(node: Node) -> AsyncIterator[None]:
-    """Templates and Markdown load soon after the start, so that neither it nor the first page waits."""
+    """Templates and Markdown load in the first lull, so that no start, call or first page waits for them."""
 
     async def prepare() -> None:
-        await asyncio.sleep(_PREPARED_AFTER_SECONDS)
+        calls = None
+        while calls != (calls := node.observer.count()):
+            await asyncio.sleep(_LULL_SECONDS)
         await asyncio.to_thread(_load_console)
 
     node.spawn(prepare())
