@@ -128,8 +128,11 @@ class Queries(ABC):
         )
         return await self.page(source, (after, through, space, *keys), limit, max_bytes)
 
-    def revisions_under(self, space: str, keys: KeyRange) -> tuple[str, Parameters]:
-        """A query for the revision of every change to these keys, which an index of keys answers."""
+    def revisions_under(self, space: str, keys: KeyRange, *, roughly: bool = False) -> tuple[str, Parameters]:
+        """A query for the revision of every change to these keys, which an index of keys answers.
+
+        Asked ``roughly``, it may leave out recent ones.
+        """
         query = "SELECT revision FROM events WHERE space = ? AND key >= ? AND key < ? AND version > 0"
         return query, (space, *keys)
 
@@ -213,11 +216,12 @@ class Store(Queries):
     async def sparse_changes(
         self, space: str, keys: KeyRange, after: int, through: int, limit: int, max_bytes: int, most: int
     ) -> Page | None:
-        """As ``changes``, but found by key. None if these keys have changed ``most`` times or more."""
-        under, parameters = self.revisions_under(space, keys)
+        """As ``changes``, but found by key. None if these keys have changed about ``most`` times or more."""
+        under, parameters = self.revisions_under(space, keys, roughly=True)
         ((count,),) = await self.scan(f"SELECT count(*) FROM ({under} LIMIT ?) u", (*parameters, most))
         if count >= most:
             return None
+        under, parameters = self.revisions_under(space, keys)
         # The first LIMIT keeps a planner from answering this by walking the log instead.
         found = await self.scan(
             f"SELECT DISTINCT revision FROM ({under} LIMIT ?) u WHERE revision > ? AND revision <= ? "

@@ -123,8 +123,8 @@ class _Dialect(Queries):
         waiting = {space for space in spaces if self.new_keys.among(space, keys, 1)}
         return waiting | await super().spaces_with(spaces, keys)
 
-    def revisions_under(self, space: str, keys: KeyRange) -> tuple[str, Parameters]:
-        waiting = [revision for _, revision in self.new_keys.among(space, keys)]
+    def revisions_under(self, space: str, keys: KeyRange, *, roughly: bool = False) -> tuple[str, Parameters]:
+        waiting = [] if roughly else [revision for _, revision in self.new_keys.among(space, keys)]
         return (
             f"SELECT revision FROM entries WHERE {_IN_RANGE} UNION ALL "
             f"SELECT revision FROM past WHERE {_IN_RANGE} UNION ALL SELECT value FROM json_each(?)",
