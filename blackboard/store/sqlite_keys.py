@@ -82,9 +82,12 @@ class NewKeys:
 
     def index(self, events: Sequence[Event]) -> Indexing:
         """Index what must be with these events, in the open transaction. Tell ``committed`` if it holds."""
-        if not self._round and events[0].revision > self._round_through + self._round_events:
+        behind = events[0].revision - self._round_through
+        if not self._round and behind > self._round_events:
             self._begin_round(events[0].revision - 1)
-        left = max(len(self._round) - _PACE * len(events), 0)
+        # Each start begins the round anew, so a board that is only opened briefly would never end one.
+        overdue = behind > 2 * self._round_events
+        left = 0 if overdue else max(len(self._round) - _PACE * len(events), 0)
         created = {(event.space, event.key): event.revision for event in events if event.version == 1}
         changes = [event for event in events if event.version > 1]
         due = self._round[left:] + [(event.space, event.key) for event in changes]

@@ -80,3 +80,18 @@ async def test_reads_agree_with_the_log_through_failures_and_restarts(tmp_path, 
 
     indexed = apsw.Connection(str(store.path)).execute("SELECT revision FROM indexed").get
     assert len(log) > 800 and indexed > len(log) - 2 * round_events - 60
+
+
+async def test_keys_do_not_pile_up_on_a_board_that_is_only_opened_for_a_moment(tmp_path):
+    for visit in range(40):
+        store = SqliteStore(tmp_path, 20)
+        async with store.lock() as lock:
+            tx = Transaction(lock, EntryCache(MUCH), await lock.head(), 0, Settings())
+            tx.origin = Origin.of_server("test")
+            for number in range(3):
+                await tx.put("a", f"{visit}/{number}", 1, type="t")
+            await lock.commit(tx.events, {})
+        waiting = len(store.new_keys.revisions)
+        listed, _ = await store.entries("a", KeyRange.under(""), 1000, MUCH)
+        await store.close()
+        assert len(listed) == 3 * (visit + 1) and waiting <= 2 * 20 + 3
