@@ -60,7 +60,7 @@ async def test_a_person_decides_when_the_model_stalls(start):
     check_nothing_was_approved(await reviewed_by(start, never, skip=3700))
 
 
-DEEP = '{"a":' * 5000 + "1" + "}" * 5000
+DEEP = '{"a":' * 100_000 + "1" + "}" * 100_000
 
 
 @pytest.mark.parametrize(
