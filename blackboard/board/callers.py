@@ -63,7 +63,7 @@ class Caller(Struct, frozen=True, kw_only=True):
 
     def in_audience(self, event: Event) -> bool:
         """Whether the event is meant for this caller. Being an admin does not open a narrow audience."""
-        if self.spaces is not None and event.space not in self.spaces:
+        if not self.may_enter(event.space):
             return False
         if event.audience is None:
             return True

@@ -61,6 +61,7 @@ Response = web.StreamResponse | JsonResponse
 def answer_response(answer: Any, version: int | None) -> Response:
     if answer is None:
         return web.Response(status=204)
+    # The first test only spares most answers the second, which is slow for an abstract class.
     if isinstance(answer, msgspec.Struct) or not isinstance(answer, web.StreamResponse):
         return JsonResponse(_encode(answer), version)
     return answer

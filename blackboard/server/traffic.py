@@ -38,8 +38,11 @@ class _Allowance:
         self._what = what
         self._held: dict[str, int] = {}
 
+    def crowded_by(self, amount: int) -> bool:
+        return self.used + amount > self.free_for_all
+
     def check(self, actor: str, amount: int) -> None:
-        if self.used + amount <= self.free_for_all or not self.used:
+        if not self.crowded_by(amount) or not self.used:
             return
         held = self._held.get(actor, 0)
         if held and held + amount > self._capacity // 32:
@@ -76,7 +79,7 @@ class Traffic:
         self._actors[request.protocol] = actor
 
     def crowded_by(self, size: int) -> bool:
-        return self._bytes.used + size > self._bytes.free_for_all
+        return self._bytes.crowded_by(size)
 
     def hold(self, request: web.BaseRequest, size: int, *, refusable: bool = True) -> None:
         """Count memory against the request's actor until it is answered."""

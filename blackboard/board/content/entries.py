@@ -97,8 +97,7 @@ async def write_entry(
 ) -> Event:
     previous = await tx.latest(space, key)
     current = previous if previous and previous.value is not None else None
-    if current or guard:
-        check_guard(tx.origin.caller, key, current, guard)
+    check_guard(tx.origin.caller, key, current, guard)
     details = None
     if ttl or inputs or file:
         details = Details(inputs=inputs, expires_at=moment(tx.now + ttl) if ttl else None, file=file)
