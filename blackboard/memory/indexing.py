@@ -48,6 +48,9 @@ class Indexer:
     async def current(self) -> MemoryIndex:
         """The index, holding every item that this node has acknowledged."""
         async with self._turn:
+            if self._index and self._index.damage:
+                await self._index.close()
+                self._index, self._unread_from = None, 0
             if self._index is None:
                 self._index = await self._open()
             if self._unread_from is not None:
@@ -61,17 +64,17 @@ class Indexer:
 
     async def _catch_up(self, index: MemoryIndex, start: int) -> None:
         store, head = self._board.store, self._board.head
-        if start == 0:
-            position = await index.position()
-            if await store.hash_at(position.revision) != position.hash:
-                # The board was restored from a backup, and the index describes another history.
-                await index.clear()
-        while (after := (await index.position()).revision) < head.revision:
+        after, known = await index.position()
+        if start == 0 and await store.hash_at(after) != known:
+            # The board was restored from a backup, and the index describes another history.
+            await index.clear()
+            after = 0
+        while after < head.revision:
             events = await changes_under(
                 store, KeyRange.under(MEMORY), max(after, start - 1), head.revision, _BATCH
             )
             reached = Head(events[-1].revision, events[-1].hash) if len(events) == _BATCH else head
-            await index.apply(await asyncio.to_thread(_indexed, events), after, reached)
+            after = await index.apply(await asyncio.to_thread(_indexed, events), after, reached)
 
     async def reread(self, addresses: Sequence[Address]) -> None:
         """Index these items again after an erasure changed them in place, and leave no trace of the old."""

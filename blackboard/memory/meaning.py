@@ -137,9 +137,10 @@ class Meaning:
         index = await self._indexer.current()
         async with self._adopting:
             stored = await index.embedder()
-            if self._identity and self._identity != stored:
-                raise EmbedderDown("another server of this board uses a different one")
-            if self._identity:
+            # An index that was rebuilt after damage has no embedder yet.
+            if self._identity and stored:
+                if self._identity != stored:
+                    raise EmbedderDown("another server of this board uses a different one")
                 return
             (probe,) = await self._embedder.embed([PROBE])
             name, _, known = stored.rpartition(" ")

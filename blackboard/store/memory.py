@@ -67,6 +67,11 @@ def marks(values: Collection[object]) -> str:
 
 
 class MemoryIndex(ABC):
+    @property
+    def damage(self) -> str | None:
+        """What a query found broken. Closing such an index deletes it, so the next one opens empty."""
+        return None
+
     @abstractmethod
     def writing(self) -> AbstractAsyncContextManager[Session]:
         """One transaction, exclusive among all nodes, that holds up no write to the board."""
@@ -113,12 +118,17 @@ class MemoryIndex(ABC):
         found = await (session or self).fetch("SELECT revision, hash FROM memory_state")
         return Head(found[0][0], bytes.fromhex(found[0][1])) if found[0][0] else GENESIS
 
-    async def apply(self, changes: Mapping[Address, Indexed | None], after: int, reached: Head) -> None:
-        """Take in the changes between two revisions, unless another node has moved the index meanwhile."""
+    async def apply(self, changes: Mapping[Address, Indexed | None], after: int, reached: Head) -> int:
+        """Take in the changes between two revisions, unless another node has moved the index meanwhile.
+
+        Gives the revision at which the index then stands.
+        """
         async with self.writing() as session:
-            if (await self.position(session)).revision == after:
-                await self._replace(session, changes)
-                await self._move(session, reached)
+            if (moved := (await self.position(session)).revision) != after:
+                return moved
+            await self._replace(session, changes)
+            await self._move(session, reached)
+        return reached.revision
 
     async def replace(self, changes: Mapping[Address, Indexed | None]) -> None:
         async with self.writing() as session:

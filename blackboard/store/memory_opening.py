@@ -16,4 +16,4 @@ async def open_memory_index(folder: Path, database: str | None) -> MemoryIndex:
         return await PostgresMemoryIndex.open(database)
     from blackboard.store.memory_sqlite import SqliteMemoryIndex
 
-    return await asyncio.to_thread(SqliteMemoryIndex, folder)
+    return await SqliteMemoryIndex.open(folder)

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import apsw
 import sqlite_vec
@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 INDEX_FILE = "memory-index.sqlite"
 _LAYOUT = 2
+_BUSY_MILLISECONDS = 5000
 _SCHEMA = (
     SHARED_SCHEMA.format(integer="INTEGER", blob="BLOB", keyed="WITHOUT ROWID")
     + """
@@ -32,12 +33,22 @@ CREATE TABLE memory_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
 
 
 class _Connection:
-    """A connection and the thread that uses it."""
+    """A connection and its thread, on which it is opened, used and closed, in that order."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self) -> None:
+        self.damage: str | None = None
         self._thread = ThreadPoolExecutor(1, "memory-index")
+        self._opened = ExitStack()
+        self._closing: Future[None] | None = None
+
+    async def open(self, path: Path) -> None:
+        await self._run(lambda: self._connect(path))
+
+    def _connect(self, path: Path) -> None:
+        path.touch(mode=0o600)
         self.sqlite = apsw.Connection(str(path))
-        self.sqlite.set_busy_timeout(5000)
+        self._opened.callback(self.sqlite.close)
+        self.sqlite.set_busy_timeout(_BUSY_MILLISECONDS)
         self.sqlite.enable_load_extension(True)
         self.sqlite.load_extension(sqlite_vec.loadable_path())
         self.sqlite.enable_load_extension(False)
@@ -47,11 +58,22 @@ class _Connection:
         self.sqlite.pragma("synchronous", "normal")
         self.sqlite.pragma("secure_delete", True)
         self.sqlite.pragma("cache_size", -32_000)
+        with self.sqlite:
+            if self.sqlite.pragma("user_version") == 0:
+                self.sqlite.execute(_SCHEMA)
+                self.sqlite.pragma("user_version", _LAYOUT)
+        if self.sqlite.pragma("user_version") != _LAYOUT:
+            raise apsw.NotADBError("another release wrote it")
 
     async def _run(self, work: Callable[[], T]) -> T:
+        if self._closing:
+            raise StoreUnavailable(f"{INDEX_FILE} has been closed")
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
-        except apsw.Error as error:
+        except (apsw.Error, OSError) as error:
+            # A lock or a full disk passes, and is no reason to pay for every vector again.
+            if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+                self.damage = str(error)
             raise StoreUnavailable(f"{INDEX_FILE}: {error}") from error
 
     async def fetch(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
@@ -65,24 +87,45 @@ class _Connection:
         await self._run(lambda: self.sqlite.in_transaction and self.sqlite.execute("ROLLBACK"))
 
     async def close(self) -> None:
-        await self._run(self.sqlite.close)
-        self._thread.shutdown()
+        if not self._closing:
+            self._closing = self._thread.submit(self._opened.close)
+            self._thread.shutdown(wait=False)
+        await asyncio.shield(asyncio.wrap_future(self._closing))
 
 
 class SqliteMemoryIndex(SignedIndex):
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        path = folder / INDEX_FILE
-        try:
-            self._writer = _open(path)
-        except apsw.Error as error:
-            log.warning("Rebuilding %s from the board: %s", path, error)
-            for file in folder.glob(f"{INDEX_FILE}*"):
-                file.unlink()
-            self._writer = _open(path)
+        self._path = folder / INDEX_FILE
         self._turn = asyncio.Lock()
         # One search looks up words and vectors side by side.
-        self._words, self._vectors = _Connection(path), _Connection(path)
+        self._connections = _Connection(), _Connection(), _Connection()
+        self._writer, self._words, self._vectors = self._connections
+
+    @classmethod
+    async def open(cls, folder: Path) -> Self:
+        """If this is cancelled it still waits for its threads, which the next to open the file would meet."""
+        index = cls(folder)
+        try:
+            await index._connect()
+        except StoreUnavailable:
+            if not index.damage:
+                raise
+            index = cls(folder)
+            await index._connect()
+        return index
+
+    async def _connect(self) -> None:
+        try:
+            for connection in self._connections:
+                await connection.open(self._path)
+        except BaseException:
+            await self.close()
+            raise
+
+    @property
+    def damage(self) -> str | None:
+        return next((each.damage for each in self._connections if each.damage), None)
 
     @asynccontextmanager
     async def writing(self) -> AsyncIterator[Session]:
@@ -121,8 +164,12 @@ class SqliteMemoryIndex(SignedIndex):
             await self._writer.fetch("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def close(self) -> None:
-        for connection in (self._words, self._vectors, self._writer):
+        for connection in self._connections:
             await connection.close()
+        if self.damage:
+            log.warning("Rebuilding %s from the board: %s", self._path, self.damage)
+            for file in self._path.parent.glob(f"{INDEX_FILE}*"):
+                file.unlink()
 
     async def _add_words(self, session: Session, items: Sequence[Indexed]) -> None:
         rows = [(item.id, " ".join(item.scoped_terms())) for item in items]
@@ -134,16 +181,3 @@ class SqliteMemoryIndex(SignedIndex):
 
     async def _drop_words(self, session: Session, items: Sequence[Indexed]) -> None:
         await session.execute_each("DELETE FROM memory_words WHERE rowid = ?", [(item.id,) for item in items])
-
-
-def _open(path: Path) -> _Connection:
-    path.touch(mode=0o600)
-    connection = _Connection(path)
-    with connection.sqlite as sqlite:
-        if sqlite.pragma("user_version") == 0:
-            sqlite.execute(_SCHEMA)
-            sqlite.pragma("user_version", _LAYOUT)
-    if sqlite.pragma("user_version") != _LAYOUT:
-        sqlite.close()
-        raise apsw.Error("another release wrote it")
-    return connection

@@ -2,7 +2,9 @@
 
 import asyncio
 import shutil
+from contextlib import closing
 
+import apsw
 import pytest
 from aiohttp import web
 from support.api import Team
@@ -138,6 +140,26 @@ async def test_the_index_is_rebuilt_from_the_board(server, team, tmp_path, misha
     texts = set((await search(team.bo, "plan"))[0])
     assert texts - {"The lost plan"} == {"The old plan", "The new plan"}
     assert ("The lost plan" in texts) == (mishap == "damaged index")
+
+
+@pytest.mark.parametrize("database", [None])
+async def test_damage_that_only_a_search_meets_is_mended_too(endpoint, start):
+    server = await start()
+    team = await Team.gather(server.admin)
+    await remember(team.ana, "A car")
+    assert (await search(team.bo, "automobile"))[0] == ["A car"]
+    await server.stop()
+    path = server.options.data / "memory-index.sqlite"
+    with closing(apsw.Connection(str(path))) as index:
+        page = index.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'memory_vectors'").get
+        size = index.pragma("page_size")
+    with path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
+    await server.start()
+    refused = await team.bo.call("POST", "S/memory/search", {"query": "automobile"})
+    assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
+    assert await search(team.bo, "automobile") == (["A car"], "words and meaning")
 
 
 async def test_every_node_finds_what_any_has_stored(postgres, http, tmp_path, endpoint):
