@@ -4,9 +4,12 @@ from msgspec import Raw, Struct
 
 from blackboard.board import Reference, Transaction, leases
 from blackboard.board.causes import cause_name
+from blackboard.board.history.audit import VersionsRead
 from blackboard.board.leases import Ending, Lease
+from blackboard.board.view import value_of
 from blackboard.errors import Problem
 from blackboard.sessions.rules.rulebook import Rulebook
+from blackboard.store.audit import READ
 from blackboard.tasks import asking, queues, standings, steps
 from blackboard.tasks.drafts import Draft
 from blackboard.tasks.flow import Flow
@@ -63,7 +66,7 @@ async def take(tx: Transaction, rulebook: Rulebook, taker: Taker, seconds: float
 async def _hand_over(flow: Flow, step: Step, taker: Taker, seconds: float) -> Taken:
     tx, task, key = flow.tx, flow.task, flow.task.step_key(step.id)
     await flow.let_go(step)
-    call = await tx.load(flow.space, task.call_key(step.id), RiskyCall) if step.paused else None
+    call = await tx.get(flow.space, task.call_key(step.id)) if step.paused else None
     step.approved_by = step.approved_by if step.cleared else None
     step.holder, step.cleared, step.paused = taker.holder, False, False
     step.lease = leases.grant(tx, "step", flow.space, key, seconds).id
@@ -72,6 +75,10 @@ async def _hand_over(flow: Flow, step: Step, taker: Taker, seconds: float) -> Ta
         tx.set_row(task.row("step-timer", step.id), due=tx.now + step.timeout)
     started = await flow.move(step, "started")
     previous = await tx.get(flow.space, task.result_key(step.id)) if step.feedback else None
+    shown = [Reference(e.key, e.version) for e in (await tx.get(flow.space, task.key), call) if e]
+    given = [*shown, Reference(key, started.version - 1), *filter(None, [step.input])]
+    # In the take's own commit, so that the record also covers an answer that is lost and then repeated.
+    tx.note(flow.space, task.key, VersionsRead(given), type=READ)
     return Taken(
         task=task.id,
         step=step.id,
@@ -87,7 +94,7 @@ async def _hand_over(flow: Flow, step: Step, taker: Taker, seconds: float) -> Ta
         feedback=step.feedback,
         previous=Reference(previous.key, previous.version) if previous else None,
         approved_by=step.approved_by,
-        call=call,
+        call=value_of(call, RiskyCall) if call else None,
         trace_id=task.trace_id,
         key=key,
         cause=cause_name(started),

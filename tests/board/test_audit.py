@@ -3,6 +3,7 @@ import json
 import pytest
 from support.servers import ADMIN_TOKEN, ServerProcess, command
 from support.tampering import blob, run_sql, traced
+from support.tasks import do, rule_on_only, step, submit, take, worker
 
 from blackboard.board.history.verifying import parse_head, verify
 from blackboard.store.intact import MARK_FILE
@@ -11,6 +12,11 @@ from blackboard.store.opening import open_store
 
 async def audit(api, **filters):
     return (await api.get("/v1/audit", **filters))["events"]
+
+
+async def versions_read(team, agent, **filters):
+    events = await audit(team.bo, type="read", actor=agent.name, **filters)
+    return {(each["key"], each["version"]) for event in events for each in event["value"]["versions"]}
 
 
 async def test_accountable(team):
@@ -103,8 +109,7 @@ async def test_reads_through_composed_answers_are_recorded(team):
     pro, con, reader = [await team.bo.add_agent(name) for name in ("pro", "con", "reader")]
 
     async def read_by(agent):
-        events = await audit(team.bo, type="read", actor=agent.name)
-        return {each["key"] for event in events for each in event["value"]["versions"]}
+        return {key for key, _ in await versions_read(team, agent)}
 
     await team.ana.ask("q", ["pro", "con"], blind=True)
     await pro.opine("q", "yes")
@@ -123,6 +128,50 @@ async def test_reads_through_composed_answers_are_recorded(team):
     await pro.get("S/messages/m/payload")
     key = f"_tasks/{task['id']}"
     assert await read_by(pro) == {key, f"{key}/steps/a", "_messages/m", "brief"}
+
+
+async def test_what_comes_with_a_step_is_recorded(team):
+    first, second = await worker(team.bo, "first"), await worker(team.bo, "second", later=1)
+    id = await submit(team.ana, step("a", input="Old."), step("b", "later", "a"))
+    task = f"_tasks/{id}"
+    await team.ana.put(f"S/tasks/{id}/steps/a/input", b'"New."')
+    await do(first, "Done.")
+    assert await versions_read(team, first, key=f"{task}/inputs/a") == {(f"{task}/inputs/a", 2)}
+
+    await second.get("/v1/work")
+    assert await versions_read(team, second) == {(f"{task}/steps/b", 2)}
+    taken = await take(second)
+    assert await versions_read(team, second) == {(task, 2), (f"{task}/steps/b", 2)}
+    await second.get(f"S/entries/{task}/results/a", version=taken["needs"]["a"]["version"])
+    call = {"lease": taken["lease"], "tool": "pay", "arguments": {}, "risk": "spending"}
+    await second.post("S/steps/pause", call)
+    await rule_on_only(team.ana, "approve")
+    await take(second, wait=60)
+    assert {(f"{task}/results/a", 1), (f"{task}/calls/b", 2)} < await versions_read(team, second)
+
+
+async def test_a_tuple_that_is_read_or_taken_is_recorded(team):
+    agent, key = await worker(team.bo, "taker"), (await team.ana.post("S/tuples", {"value": {}}))["key"]
+    await agent.post("S/tuples/read", {})
+    await agent.post("S/tuples/take", {})
+    assert await versions_read(team, agent) == {(key, 1)}
+    (taken,) = await audit(team.ana, type="tuple.taken")
+    assert (taken["actor"], taken["key"], taken["value"]["version"]) == ("taker", key, 1)
+
+
+async def test_what_the_answer_to_a_write_or_an_explanation_shows_is_recorded(team):
+    agent, judge = await team.bo.add_agent("helper"), await team.bo.add_agent("judge")
+    await team.ana.post("S/messages", {"id": "m", "recipient": "helper", "type": "tool_call"})
+    await agent.post("S/messages/m/mark", {})
+    await team.bo.post("S/sessions", {"id": "s", "topic": "Names"})
+    await agent.post("S/sessions/s/join", {})
+    id = await submit(team.bo, step("a"), agent="helper")
+    await agent.post(f"S/tasks/{id}/cancel", {})
+    await team.ana.ask("q", ["judge"])
+    await judge.opine("q", "yes")
+    await agent.get("S/questions/q/explanation")
+    shown = {"_messages/m", "_sessions/s", f"_tasks/{id}", "_questions/q"}
+    assert {key for key, _ in await versions_read(team, agent)} == shown
 
 
 async def test_what_an_agent_recalls_counts_as_read(team):

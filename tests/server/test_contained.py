@@ -140,6 +140,7 @@ async def test_repeatable(world, server, catalogue):
         return await request.send(world.callers[request.by], catalogue, "team", **headers)
 
     async def repeat(number, request, first):
+        await server.node.reads.flush()
         before = server.node.board.head.revision
         reply = await send(number, request)
         written, _ = await store.log(before, 1000, 10**7)

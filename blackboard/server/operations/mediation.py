@@ -77,7 +77,7 @@ async def recommend(call: Call, space: str, id: Id, body: NewRecommendation) -> 
         await charge(tx, rulebook, space, question.session, tokens_in(body.tokens, body.rationale))
         return await view_of(tx, caller, question)
 
-    return await call.write(work)
+    return await composed.given(call, await call.write(work))
 
 
 class MediationWork(QuestionView, kw_only=True):

@@ -127,7 +127,7 @@ async def mark(call: Call, space: str, id: str, body: Mark) -> Message:
             await mailboxes.save(tx, message, "message.accepted")
         return message
 
-    return await call.write(work)
+    return await composed.given(call, await call.write(work))
 
 
 class Attachment(Body):

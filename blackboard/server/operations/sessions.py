@@ -120,7 +120,7 @@ async def _change(
         await change(tx, session)
         return await _linked(call, tx, await load_session(tx, space, id))
 
-    return await call.write(work, [(space, SESSIONS + id)])
+    return await composed.given(call, await call.write(work, [(space, SESSIONS + id)]))
 
 
 class Invitation(Body):

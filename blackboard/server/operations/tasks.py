@@ -164,7 +164,7 @@ async def _steer(call: Call, space: str, id: str, change: Callable[[Flow], Await
             await change(flow)
         return flow.task
 
-    return await _write(call, steer, views.summary_of)
+    return await composed.given(call, await _write(call, steer, views.summary_of))
 
 
 class Cancellation(Body):

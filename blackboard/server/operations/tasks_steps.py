@@ -10,8 +10,10 @@ from blackboard.board import Transaction
 from blackboard.board.leases import Ending, Lease
 from blackboard.board.limits import check_value
 from blackboard.board.shapes import null
+from blackboard.board.view import value_of
 from blackboard.board.watches import NO_KEY
 from blackboard.risks import Risk
+from blackboard.server import composed
 from blackboard.server.call import Body, Call, Seconds, Wait
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
@@ -182,11 +184,10 @@ async def awaited_steps(call: Call) -> Sequence[StepWork]:
     for taker in await queues.takers_with_steps(board, caller) if caller.may("take") else ():
         space = taker.space
         for key in await queues.waiting_for(board, taker, _WORK_ITEMS):
-            task, step = (
-                await board.load(space, TASKS + ids_of(key)[0], Task),
-                await board.load(space, key, Step),
-            )
-            if task and step:
+            task, event = await board.load(space, TASKS + ids_of(key)[0], Task), await board.get(space, key)
+            if task and event:
+                composed.gave_events(call, (event,))
+                step = value_of(event, Step)
                 items.append(
                     StepWork(
                         space=space,

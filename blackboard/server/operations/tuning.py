@@ -21,6 +21,7 @@ from blackboard.arbiter.learning.progress import Progress, progress_of
 from blackboard.arbiter.sections.section import ErrorRate
 from blackboard.board.view import value_of
 from blackboard.errors import Problem
+from blackboard.server import composed
 from blackboard.server.call import Body, Call
 from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
@@ -47,6 +48,7 @@ async def explain_question(call: Call, space: str, id: str) -> Explanation:
         raise Problem(
             409, "audit_open", f"{id} is an audit, so it is explained only after a person has ruled."
         )
+    composed.gave_events(call, (event,))
     return replace(await asyncio.to_thread(explain, past), afterwards=_afterwards(question, past))
 
 
