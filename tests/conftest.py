@@ -1,4 +1,5 @@
 import os
+import signal
 
 import aiohttp
 import pytest
@@ -7,6 +8,8 @@ from support.api import Team
 from support.servers import Server, ServerProcess
 
 os.environ.setdefault("BLACKBOARD_EMBEDDER", "none")
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_terminal_summary(terminalreporter):
