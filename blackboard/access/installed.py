@@ -99,11 +99,14 @@ async def all_hosts(view: View) -> list[HostRecord]:
     return [value_of(event, HostRecord) async for event in view.entries(SYSTEM, HOSTS)]
 
 
+async def all_running(view: View) -> dict[str, Installed]:
+    held = {name for host in await all_hosts(view) for name in host.holds}
+    return {name: agent for name, agent in (await all_installed(view)).items() if name in held}
+
+
 async def installed_for(view: View, space: str) -> list[Manifest]:
     """The installed agents that are running and enabled in a space, with the domains that they join."""
-    held = {name for host in await all_hosts(view) for name in host.holds}
-    agents = await all_installed(view)
-    return [agent.in_effect() for name, agent in agents.items() if name in held and agent.works_in(space)]
+    return [agent.in_effect() for agent in (await all_running(view)).values() if agent.works_in(space)]
 
 
 async def summon(tx: Transaction, agent: str, person: str, space: str) -> None:

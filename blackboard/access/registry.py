@@ -1,19 +1,19 @@
 """Which agents are in a space, and what each says of itself."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from blackboard.access.installed import all_own_agents, installed_for
+from blackboard.access.installed import Installed, all_own_agents, all_running
 from blackboard.access.names import Name
-from blackboard.access.spaces import require_space
-from blackboard.access.tokens import Grant, find_token, tokens_for_space
-from blackboard.board import Caller, Row, Transaction, View
+from blackboard.access.spaces import require_space, space_key
+from blackboard.access.tokens import Grant, find_token, tokens_for_spaces
+from blackboard.board import SYSTEM, Caller, Row, Transaction, View
 from blackboard.board.shapes import moment
-from blackboard.board.view import value_of
+from blackboard.board.view import in_turns
 from blackboard.errors import Problem
 from blackboard.risks import Risk
 
@@ -147,32 +147,49 @@ async def declared_risk(view: View, space: str, tool: str) -> Risk | None:
 
 
 async def agents_in(view: View, space: str) -> list[Listed]:
-    members = await require_space(view, space)
-    profiles = {event.key: value_of(event, Profile) async for event in view.entries(space, REGISTRY)}
-    installed = {manifest.name: manifest for manifest in await installed_for(view, space)}
-    grants = [token.grant for token in await tokens_for_space(view, space)]
-    grants += [
-        own.grant(installed[own.agent])
-        for own in await all_own_agents(view)
-        if space in own.spaces and own.agent in installed
+    return [agent for _, agent in await agents_across(view, {space})]
+
+
+async def agents_across(view: View, spaces: Set[str]) -> list[tuple[str, Listed]]:
+    """Each agent in each of its spaces, in as many trips as one space takes.
+
+    An installed agent that nobody has asked for is the same everywhere, so it is given for one space only.
+    """
+    await view.prefetch([(SYSTEM, space_key(space)) for space in spaces])
+    members = {space: await require_space(view, space) for space in sorted(spaces)}
+    running = await all_running(view)
+    grants = [
+        (space, grant.agent, grant)
+        for space, grant in await _grants(view, spaces, running)
+        if grant.agent and members[space].admits(grant.person)
     ]
-    listed: dict[tuple[str, str], Listed] = {}
-    seen = await view.rows_at({_seen_row(grant.agent, grant.person) for grant in grants if grant.agent})
-    for grant in grants:
-        if grant.agent and members.admits(grant.person):
-            profile = profiles.get(_profile_key(grant.agent, grant.person))
-            who = grant.agent, grant.person
-            agent = listed[who] = listed.get(who) or _listed(
-                *who, profile, seen.get(_seen_row(*who)), view.now
+    await view.prefetch([(space, _profile_key(name, grant.person)) for space, name, grant in grants])
+    seen = await view.rows_at({_seen_row(name, grant.person) for _, name, grant in grants})
+    listed: dict[tuple[str, str, str], Listed] = {}
+    async for space, name, grant in in_turns(grants):
+        who = name, grant.person
+        profile = await view.load(space, _profile_key(*who), Profile)
+        agent = listed.setdefault((space, *who), _listed(*who, profile, seen.get(_seen_row(*who)), view.now))
+        agent.role = agent.role or grant.role or ""
+        agent.capabilities |= _in_effect(grant, profile)
+    asked = {(space, name) for space, name, _ in listed}
+    for name, installed in running.items():
+        if idle := next((s for s in members if installed.works_in(s) and (s, name) not in asked), None):
+            role, capabilities = installed.manifest.description, installed.manifest.capabilities
+            listed[idle, name, ""] = Listed(
+                agent=name, person=None, role=role, capabilities=capabilities, status="available"
             )
-            agent.role = agent.role or grant.role or ""
-            agent.capabilities |= _in_effect(grant, profile)
-    for name in installed.keys() - {agent for agent, _ in listed}:
-        role, capabilities = installed[name].description, installed[name].capabilities
-        listed[name, ""] = Listed(
-            agent=name, person=None, role=role, capabilities=capabilities, status="available"
-        )
-    return [listed[who] for who in sorted(listed)]
+    return [(place[0], listed[place]) for place in sorted(listed)]
+
+
+async def _grants(view: View, spaces: Set[str], running: Mapping[str, Installed]) -> list[tuple[str, Grant]]:
+    tokens = await tokens_for_spaces(view, spaces)
+    grants = [(space, each.grant) for each in tokens for space in spaces & set(each.grant.spaces or ())]
+    for own in await all_own_agents(view):
+        if installed := running.get(own.agent):
+            grant = own.grant(installed.manifest)
+            grants += [(space, grant) for space in spaces & set(own.spaces) if installed.works_in(space)]
+    return grants
 
 
 def _listed(agent: str, person: str, profile: Profile | None, seen: Row | None, now: float) -> Listed:

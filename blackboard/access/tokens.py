@@ -1,6 +1,8 @@
 """Tokens. The board keeps a token's hash and its limits, never the token."""
 
+import os
 import secrets
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from hashlib import sha256
 from typing import Literal
@@ -13,6 +15,8 @@ from blackboard.board.shapes import moment
 Action = Literal["read", "write", "take", "ask", "answer", "message"]
 
 TOKENS = "_tokens/"
+
+_ROWS_TO_A_TRIP = 5000
 
 
 class Grant(Struct, kw_only=True):
@@ -95,9 +99,11 @@ async def tokens_of(view: View, person: str) -> list[Token]:
     return await _indexed(view, f"token/{person}/")
 
 
-async def tokens_for_space(view: View, space: str) -> list[Token]:
-    """Those that name the space, which agents' tokens do."""
-    return await _indexed(view, f"token-in/{space}/")
+async def tokens_for_spaces(view: View, spaces: Collection[str]) -> list[Token]:
+    """Those that name any of the spaces, which agents' tokens do. One scan covers them all."""
+    prefix = "token-in/" + os.path.commonprefix([f"{space}/" for space in spaces])  # noqa: RUF071
+    rows = [row.key.split("/") async for row in view.rows(prefix, stride=_ROWS_TO_A_TRIP)]
+    return await _tokens(view, sorted({id for _, space, id in rows if space in spaces}))
 
 
 async def all_tokens(view: View) -> list[Token]:
@@ -105,6 +111,9 @@ async def all_tokens(view: View) -> list[Token]:
 
 
 async def _indexed(view: View, rows: str) -> list[Token]:
-    ids = [row.key.rpartition("/")[2] async for row in view.rows(rows)]
+    return await _tokens(view, [row.key.rpartition("/")[2] async for row in view.rows(rows)])
+
+
+async def _tokens(view: View, ids: Sequence[str]) -> list[Token]:
     await view.prefetch([(SYSTEM, TOKENS + id) for id in ids])
     return [token for id in ids if (token := await find_token(view, id))]

@@ -52,6 +52,31 @@ async def test_status_shows_agents_timings_and_what_is_stuck_on_whom(start):
     assert "1 opinion</a>" in await (await Visitor.of(team.ana)).html("overview")
 
 
+async def test_the_number_of_queries_does_not_grow_with_the_spaces(server, team, monkeypatch):
+    store, trips, counts = server.node.board.store, [], []
+    for name in {"fetch", "fetch_each", "page_each", "scan"}.intersection(dir(store)):
+        query = getattr(store, name)
+
+        def counted(*arguments, query=query):
+            # Alarms and catching up go on beside the request, in tasks of their own.
+            trips.append(asyncio.current_task())
+            return query(*arguments)
+
+        monkeypatch.setattr(store, name, counted)
+    for numbers in (range(2), range(2, 12)):
+        for space in (f"space-{number}" for number in numbers):
+            await team.ana.post("/v1/spaces", {"name": space})
+            agent = await team.ana.add_agent(f"in-{space}", [space])
+            await agent.put(f"/v1/spaces/{space}/registry/me", {"status": "away"})
+        caller = await server.node.gate.admit(team.ana.token)
+        server.node.board.forget()
+        trips.clear()
+        status = await server.node.perform("status.get", caller)
+        counts.append(trips.count(asyncio.current_task()))
+        assert [agent.state for agent in status.agents] == ["away"] * numbers.stop
+    assert 0 < counts[0] == counts[1]
+
+
 async def test_a_private_request_is_not_counted_for_others(team):
     agent = await team.bo.add_agent("red", actions=["read"])
     await agent.post("S/grants", {"reason": "To write.", "actions": ["write"]})

@@ -1,6 +1,6 @@
 """The agents of a space: joining, leaving and looking each other up."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Set
 from typing import Literal
 
 import msgspec
@@ -9,8 +9,9 @@ from msgspec import Struct
 from blackboard.access import registry
 from blackboard.access.names import Name
 from blackboard.access.registry import SEEN_EVERY_SECONDS, Listed, Profile
-from blackboard.board import Origin, Transaction
+from blackboard.board import Board, Origin, Transaction
 from blackboard.board.limits import check_value
+from blackboard.board.view import in_turns
 from blackboard.risks import Risk
 from blackboard.server.call import Call
 from blackboard.server.catalogue import Feature, Who
@@ -61,28 +62,31 @@ class Registry(Struct):
     agents: list[Registered]
 
 
+async def registered(board: Board, spaces: Set[str]) -> list[Registered]:
+    agents, found = await registry.agents_across(board, spaces), []
+    keys = [standing_row(space, Holder(agent.agent, agent.person or "")) for space, agent in agents]
+    standings = await board.rows_at(keys)
+    async for (_, agent), key in in_turns(zip(agents, keys, strict=True)):
+        standing = standing_in(standings.get(key))
+        if standing.held and agent.status != "away":
+            agent.status = "busy"
+        probe_at = standing.probe_at
+        found.append(
+            Registered(
+                **msgspec.structs.asdict(agent),
+                holding=standing.held,
+                pass_rate=round(standing.pass_rate(board.now, board.settings), 3),
+                breaker="closed" if probe_at is None else "open" if probe_at > board.now else "probing",
+            )
+        )
+    return found
+
+
 @feature.operation("GET S/registry", "registry.list", action="read")
 async def list_agents(call: Call, space: str, capability: str | None = None) -> Registry:
     """List the agents in a space with their roles, capabilities, tools and status."""
-    board, found = call.board, []
-    agents = await registry.agents_in(board, space)
-    keys = [standing_row(space, Holder(agent.agent, agent.person or "")) for agent in agents]
-    standings = await board.rows_at(keys)
-    for agent, key in zip(agents, keys, strict=True):
-        if capability is None or capability in agent.capabilities:
-            standing = standing_in(standings.get(key))
-            if standing.held and agent.status != "away":
-                agent.status = "busy"
-            probe_at = standing.probe_at
-            found.append(
-                Registered(
-                    **msgspec.structs.asdict(agent),
-                    holding=standing.held,
-                    pass_rate=round(standing.pass_rate(board.now, board.settings), 3),
-                    breaker="closed" if probe_at is None else "open" if probe_at > board.now else "probing",
-                )
-            )
-    return Registry(found)
+    agents = await registered(call.board, {space})
+    return Registry([agent for agent in agents if capability is None or capability in agent.capabilities])
 
 
 class ToolRisk(Struct):

@@ -31,7 +31,7 @@ async def get_status(call: Call) -> Status:
     owned = frozenset(space.name for space in spaces if space.owner == caller.actor)
     lately = board.now - board.settings.stuck_seconds
     return Status(
-        agents=await agents(call, [space.name for space in spaces], waiting),
+        agents=await agents(call, {space.name for space in spaces}, waiting),
         stuck=[wait for wait in waiting if wait.kind == "ruling" or wait.since.timestamp() < lately],
         message_delay=await timings.message_delay(board, caller),
         task_states=await timings.task_states(board, caller),

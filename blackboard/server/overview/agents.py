@@ -1,16 +1,15 @@
 """One line for each agent, over all of the caller's spaces."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Literal
 
 from msgspec import Struct
 
 from blackboard.access.plugin_status import status_of
 from blackboard.server.call import Call
-from blackboard.server.operations.registry import Registered, list_agents
+from blackboard.server.operations.registry import Registered, registered
 from blackboard.server.operations.usage import usage
 from blackboard.server.overview.waits import Wait
-from blackboard.store import KeyRange
 
 _STATES = ("busy", "available", "away", "offline")
 _BREAKERS = ("open", "probing", "closed")
@@ -31,16 +30,6 @@ class AgentStatus(Struct, kw_only=True):
     cost: float = 0
 
 
-async def _spaces_with_agents(call: Call) -> list[str]:
-    """Each review has a space, and most stand empty. This hops from one that has a token to the next."""
-    found: list[str] = []
-    keys = KeyRange.under("token-in/")
-    while rows := await call.board.scan_rows(keys, 1):
-        found.append(space := rows[0].key.split("/")[1])
-        keys = KeyRange(KeyRange.under(f"token-in/{space}/").end, keys.end)
-    return found
-
-
 def _line(name: str, listed: Sequence[Registered], waiting: Sequence[Wait]) -> AgentStatus:
     able = {capability for each in listed for capability in each.capabilities}
     return AgentStatus(
@@ -53,13 +42,11 @@ def _line(name: str, listed: Sequence[Registered], waiting: Sequence[Wait]) -> A
     )
 
 
-async def agents(call: Call, spaces: Sequence[str], waiting: Sequence[Wait]) -> list[AgentStatus]:
+async def agents(call: Call, spaces: Set[str], waiting: Sequence[Wait]) -> list[AgentStatus]:
     """Those in trouble first, then those with work."""
     listed: dict[str, list[Registered]] = {}
-    # Any one space lists the installed agents that nobody has called on.
-    for space in {*spaces[:1], *set(spaces).intersection(await _spaces_with_agents(call))}:
-        for agent in (await list_agents(call, space)).agents:
-            listed.setdefault(agent.agent, []).append(agent)
+    for agent in await registered(call.board, spaces) if spaces else ():
+        listed.setdefault(agent.agent, []).append(agent)
     lines = {name: _line(name, each, waiting) for name, each in listed.items()}
     for plugin in await status_of(call.board):
         ailing = plugin.state in ("starting", "stuck", "failed")
