@@ -1,6 +1,6 @@
 """Searching 100,000 items in one scope, the worst case: latency, recall, writes meanwhile, and memory.
 
-    python -m benchmarks.memory [--items N] [--database URL_OF_AN_EMPTY_DATABASE]
+    python -m benchmarks.memory [--items N] [--database URL_OF_AN_EMPTY_DATABASE [--no-vacuum]]
 
 Words follow Zipf's law and vectors cluster by topic, both from a seed. The embedder is an endpoint in this
 process that looks vectors up, so a search's time is that of the whole HTTP call less only a model's own work.
@@ -119,7 +119,7 @@ async def measure(peer: peers.Peer, queries: list[str]) -> None:
     print(f"server memory {peer.memory() / 2**20:.0f} MB (target: under 500)")
 
 
-async def main(count: int, database: str | None) -> None:
+async def main(count: int, database: str | None, vacuum: bool) -> None:
     stored, queries, rows = texts(count, 30), texts(QUERIES, 6), vectors(count + QUERIES)
     known = dict(zip(queries, rows[count:], strict=True)) | {PROBE: rows[0]}
 
@@ -140,7 +140,7 @@ async def main(count: int, database: str | None) -> None:
                 print(f"{count:,} items stored and indexed in {time.perf_counter() - start:.0f} s")
                 found = await recall(node, ids, rows[:count], rows[count:])
                 print(f"recall@10     {found:.3f} against an exact scan (target: at least 0.95)")
-            if database:
+            if database and vacuum:
                 # PostgreSQL would do this by itself, in the middle of the timing.
                 tidy = [
                     peers.program("psql"),
@@ -162,5 +162,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=100_000)
     parser.add_argument("--database")
+    parser.add_argument("--no-vacuum", dest="vacuum", action="store_false")
     arguments = parser.parse_args()
-    asyncio.run(main(arguments.items, arguments.database))
+    asyncio.run(main(arguments.items, arguments.database, arguments.vacuum))

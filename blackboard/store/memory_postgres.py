@@ -1,7 +1,8 @@
 """The memory index on PostgreSQL: a GIN index for words and pgvector for meaning, shared by all nodes."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from hashlib import blake2b
 from typing import Self
 
 from blackboard.errors import Problem
@@ -13,11 +14,12 @@ from blackboard.store.postgres_queries import Link
 
 _TIMEOUT = 120
 _READERS = 4
+_VACUUM_AFTER = 2000
 _SCHEMA = (
     SHARED_SCHEMA.format(integer="BIGINT", blob="BYTEA", keyed="").replace(" TEXT", ' TEXT COLLATE "C"')
     + """
 INSERT INTO memory_state VALUES (0, '', '');
-CREATE TABLE memory_words (id bigint PRIMARY KEY, terms text[] COLLATE "C" NOT NULL);
+CREATE TABLE memory_words (id bigint PRIMARY KEY, terms bigint[] NOT NULL);
 CREATE INDEX memory_words_by_term ON memory_words USING gin (terms) WITH (gin_pending_list_limit = 256);
 CREATE TABLE memory_vectors (id bigint PRIMARY KEY, vector vector NOT NULL);
 """
@@ -26,6 +28,11 @@ CREATE TABLE memory_vectors (id bigint PRIMARY KEY, vector vector NOT NULL);
 _PLANNING = """
 SET plan_cache_mode = force_custom_plan; SET enable_seqscan = off; SET max_parallel_workers_per_gather = 0;
 """
+
+
+def _digests(terms: Iterable[str]) -> list[int]:
+    """Ranking visits the row of every match, and with these in place of text the rows are a third as wide."""
+    return [int.from_bytes(blake2b(term.encode(), digest_size=8).digest(), signed=True) for term in terms]
 
 
 async def _create(connection: Connection) -> None:
@@ -39,6 +46,7 @@ async def _create(connection: Connection) -> None:
 class PostgresMemoryIndex(SignedIndex):
     def __init__(self, url: str) -> None:
         super().__init__()
+        self._settled = 0
         self._writer, self._readers = (
             Pool(url, 1, _TIMEOUT, _PLANNING),
             Pool(url, _READERS, _TIMEOUT, _PLANNING),
@@ -84,19 +92,19 @@ class PostgresMemoryIndex(SignedIndex):
 
     async def holding_any(self, rarity: Mapping[str, float], limit: int) -> list[int]:
         found = await self.fetch(
-            "SELECT id FROM unnest(?::text[], ?::float8[]) AS wanted (term, rarity), LATERAL ("
+            "SELECT id FROM unnest(?::int8[], ?::float8[]) AS wanted (term, rarity), LATERAL ("
             "SELECT id, cardinality(terms) AS length FROM memory_words WHERE terms @> ARRAY[term] OFFSET 0"
             ") held GROUP BY id, length ORDER BY sum(rarity) DESC, length, id DESC LIMIT ?",
-            (list(rarity), list(rarity.values()), limit),
+            (_digests(rarity), list(rarity.values()), limit),
         )
         return [id for (id,) in found]
 
     async def holding_all(self, terms: Sequence[str], limit: int) -> list[int]:
         # Without the fence, the planner would walk the table in order and hope to meet matches soon.
         found = await self.fetch(
-            "WITH held AS MATERIALIZED (SELECT id FROM memory_words WHERE terms @> ?::text[]) "
+            "WITH held AS MATERIALIZED (SELECT id FROM memory_words WHERE terms @> ?::int8[]) "
             "SELECT id FROM held LIMIT ?",
-            (list(terms), limit),
+            (_digests(terms), limit),
         )
         return [id for (id,) in found]
 
@@ -108,6 +116,14 @@ class PostgresMemoryIndex(SignedIndex):
         )
         return [(id, cosine) for id, cosine in found]
 
+    async def set_vectors(self, embedder: str, vectors: Mapping[int, Vector | None]) -> None:
+        await super().set_vectors(embedder, vectors)
+        self._settled += len(vectors)
+        if self._settled >= _VACUUM_AFTER:
+            # Every search looks for items without a vector, past all the dead rows of those that got one.
+            self._settled = 0
+            await self.fetch("VACUUM (SKIP_LOCKED, TRUNCATE false) memory_unembedded")
+
     async def scrub(self) -> None:
         await self.fetch("VACUUM memory_items, memory_terms, memory_words, memory_vectors, memory_signs")
 
@@ -116,7 +132,7 @@ class PostgresMemoryIndex(SignedIndex):
             pool.refuse("the server is stopping")
 
     async def _add_words(self, session: Session, items: Sequence[Indexed]) -> None:
-        rows = [(item.id, sorted(set(item.scoped_terms()))) for item in items]
+        rows = [(item.id, _digests(set(item.scoped_terms()))) for item in items]
         await session.execute_each("INSERT INTO memory_words VALUES (?, ?)", rows)
 
     async def _store_vectors(self, session: Session, vectors: Sequence[tuple[int, Vector]]) -> None:
