@@ -131,6 +131,8 @@ def _heavy_requests(peer: Peer) -> Iterator[tuple[str, Heavy]]:
     yield from _large_tasks(peer)
     writes = [{"key": f"big/{n}", "value": _chance.randbytes(8000).hex()} for n in range(1000)]
     yield "Transaction of 16 MB", _request(peer, "POST", f"{OTHER}/txn", {"writes": writes})
+    for name, dry_run in (("Erasure, dry run", True), ("Erasure", False)):
+        yield name, _request(peer, "POST", "/v1/erasures", {"text": "sk-example-0001", "dry_run": dry_run})
     document = "".join(f"## {_prose(4)}\n\n{_prose(150)}.\n\n" for _ in range(2000))[:1_000_000]
     review = {"id": "long", "name": "long.md", "text": document}
     # Last, since its reviewers go on working.

@@ -9,12 +9,14 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from benchmarks.figures import OURS, Row, show
+from benchmarks.footprint import LIMIT
 from benchmarks.peers import SPACE, Peer, blackboard
 from benchmarks.wire import Connection, connect
 
 FEW, MANY = 1000, 100_000
 TAKES = 150
 TARGET = 1.5
+WRITE_LIMIT_MS = 50
 
 Json = dict[str, Any]
 
@@ -78,6 +80,19 @@ async def _take(connection: Connection, case: Case, n: int) -> float:
     return 1000 * seconds
 
 
+async def _slowest_write(peer: Peer, n: int) -> float:
+    """Beside a search that walks both halves, as one does whose template this server has not seen."""
+    body, waits = json.dumps(CASES[-1].body(n) | {"where": {"n": {"ne": n}}}), list[float]()
+    async with connect(peer) as taker, connect(peer) as writer:
+        taking = asyncio.create_task(taker.call("POST", f"{SPACE}/tuples/take", body))
+        while not taking.done():
+            start = time.perf_counter()
+            await writer.call("PUT", f"{SPACE}/entries/small/{n}/{len(waits)}", "1")
+            waits.append(1000 * (time.perf_counter() - start))
+        await taking
+    return max(waits)
+
+
 async def _measure(many: Peer, few: Peer, rounds: int) -> list[Row]:
     await asyncio.gather(_fill(many, MANY), _fill(few, FEW))
     rows, firsts, against = [], [], f"itself, among {FEW:,}"
@@ -95,7 +110,9 @@ async def _measure(many: Peer, few: Peer, rounds: int) -> list[Row]:
             firsts = times[0]
     # The worst case: nothing tells the two halves apart but walking both, which a server does once.
     samples = {OURS: firsts[:1], against: firsts[1:]}
-    return [*rows, Row("The first such take after a start", "ms", samples, {against: 1 / TARGET})]
+    rows.append(Row("The first such take after a start", "ms", samples, {against: 1 / TARGET}))
+    samples = {OURS: [await _slowest_write(many, n) for n in range(rounds)], LIMIT: [WRITE_LIMIT_MS] * rounds}
+    return [*rows, Row("The slowest small write beside such a first take", "ms", samples, {LIMIT: 1})]
 
 
 def measure(rounds: int) -> list[Row]:
