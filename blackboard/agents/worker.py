@@ -89,12 +89,14 @@ class Worker(Observer):
 
     def _watch_loop(self, main: int) -> None:
         """Say where the main thread is when it stops moving. A long import still moves."""
-        progress, since, told = (0.0, 0), 0.0, False
+        # Pauses are added up, since the clock would blame the plugin when the whole machine has stood still.
+        pause, progress, still, told = pipe.PULSE_SECONDS / 4, (0.0, 0), 0.0, False
         while True:
-            time.sleep(pipe.PULSE_SECONDS / 4)
+            time.sleep(pause)
+            still += pause
             if progress != (now := (self._turned, len(sys.modules))):
-                progress, since, told = now, time.monotonic(), False
-            elif not told and time.monotonic() - since > min(pipe.STUCK_SECONDS, self._patience / 2):
+                progress, still, told = now, 0.0, False
+            elif not told and still > min(pipe.STUCK_SECONDS, self._patience / 2):
                 told = True
                 self._send(pipe.Stuck(hooks.where(traceback.extract_stack(sys._current_frames()[main]))))
 
