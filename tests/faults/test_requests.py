@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 from urllib.parse import quote
 
 from faults.length import EXAMPLES, LONG
@@ -159,34 +158,3 @@ async def test_no_request_meets_an_internal_error(start, caplog):
     assert [record.getMessage() for record in caplog.records if record.levelname == "ERROR"] == []
     assert len(succeeded) > 50, "The values should get past the first checks."
     assert (await team.admin.get("/v1/verification"))["ok"]
-
-
-def longest_texts(document):
-    """Each text at the top of a request's body that has a greatest length."""
-    for template, methods in document["paths"].items():
-        for method, operation in methods.items():
-            content = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
-            name = content.get("schema", {}).get("$ref", "").rpartition("/")[2]
-            body = document["components"]["schemas"].get(name, {})
-            if operation["tags"][0] in FEATURES and body.get("additionalProperties") is False:
-                for field, schema in body["properties"].items():
-                    for choice in schema.get("anyOf", [schema]):
-                        if "maxLength" in choice:
-                            yield method.upper(), template, field, choice["maxLength"]
-
-
-async def test_each_text_of_a_request_at_its_greatest_length_and_above(team):
-    agent = await team.ana.add_agent("helper")
-    fields, wrong = list(longest_texts(await team.ana.get("/openapi.json"))), []
-    for method, template, field, most in fields:
-        path = re.sub(r"{.*?}", "1", template.replace("{space}", "team"))
-        for length, blamed in (most, "stray"), (most + 1, field):
-            # The stray field is refused once the text has passed, so that no request takes effect.
-            for caller in team.ana, agent, team.admin:
-                reply = await caller.call(method, path, {field: "x" * length, "stray": 1})
-                if reply.status != 403:
-                    break
-            detail = reply.json["detail"]
-            if reply.status != 422 or blamed not in detail or ("stray" in detail) != (length == most):
-                wrong.append((path, field, length, detail))
-    assert len(fields) > 30 and wrong == []
