@@ -1,5 +1,6 @@
 """A broken plugin harms nobody else, and is listed with its reason."""
 
+import itertools
 import os
 import signal
 
@@ -92,7 +93,8 @@ async def test_a_failing_agent_is_retried_and_then_abstains(site, hosting):
 @pytest.mark.parametrize(
     "fault", ["os._exit(7)", "open(FROZEN, 'w').close(); time.sleep(1000)"], ids=["exits", "freezes"]
 )
-async def test_a_question_that_kills_its_worker_is_given_up(site, hosting, tmp_path, fault):
+async def test_a_question_that_kills_its_worker_is_given_up(site, hosting, tmp_path, monkeypatch, fault):
+    monkeypatch.setattr("blackboard.agents.supervision.pauses", lambda *_: itertools.repeat(0))
     source = SOUND.replace("        brief =", f"        if question.id == 'poison': {fault}\n        brief =")
     site.install("sound", f"FROZEN = '{tmp_path}/frozen-%d' % os.getpid()" + source)
     server, team = await hosting("sound")

@@ -6,7 +6,7 @@ from blackboard.store import KeyRange
 
 
 async def test_housekeeping_does_not_grow_the_store(start):
-    server = await start(idempotency_seconds=10, opinions_per_minute=6000, space_opinions_per_minute=6000)
+    server = await start(idempotency_seconds=300, opinions_per_minute=6000, space_opinions_per_minute=6000)
     admin, board = server.admin, server.node.board
     await admin.post("/v1/spaces", {"name": "team"})
     await admin.put("S/entries/brief", "We plan to ship on Monday.")
@@ -35,7 +35,7 @@ async def test_housekeeping_does_not_grow_the_store(start):
     before = await rows()
     await asyncio.gather(*map(job, range(30)))
     assert len(await rows()) > len(before)
-    server.skip(10)
+    server.skip(300)
 
     async def tidy():
         return await rows() <= before

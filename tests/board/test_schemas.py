@@ -63,7 +63,7 @@ async def test_bad_schemas_are_refused(team, tmp_path, server):
 
 
 async def test_a_costly_schema_is_cut_off_and_holds_up_no_other_write(start):
-    server = await start(schema_seconds=60)
+    server = await start()
     admin = server.admin
     await admin.post("/v1/spaces", {"name": "team"})
     await admin.put("S/schemas/deep/", {"allOf": [{"contains": {"const": -n}} for n in range(5000)]})

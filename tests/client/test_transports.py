@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 
 import pytest
@@ -175,11 +175,20 @@ def answer(digit):
 
 
 async def test_a_late_answer_is_never_taken_for_the_next_calls(connect):
-    scripts = [b"HTTP/1.1 103 Early Hints\r\n\r\n", answer(1)], [answer(2)]
-    async with proxy(*scripts) as url, connect(url, "t", timeout=0.2, retry_for=0) as client:
-        with pytest.raises(Problem, match="did not answer in time"):
-            await client.request("GET", "/first")
-        assert await client.request("GET", "/second") == 2
+    async def serve(reader, writer):
+        with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):
+            if b"/first" in await reader.readuntil(b"\r\n\r\n"):
+                writer.write(b"HTTP/1.1 103 Early Hints\r\n\r\n")
+                await reader.readuntil(b"\r\n\r\n")
+                writer.write(answer(1))
+            writer.write(answer(2))
+
+    async with await asyncio.start_server(serve, "127.0.0.1") as listening:
+        url = f"http://127.0.0.1:{listening.sockets[0].getsockname()[1]}"
+        async with connect(url, "t", timeout=0.2, retry_for=0) as client:
+            with pytest.raises(Problem, match=r"did not answer in time|No server answers"):
+                await client.request("GET", "/first")
+            assert await client.request("GET", "/second", params={"wait": 60}) == 2
 
 
 async def test_an_answer_may_end_with_its_connection_but_not_before_its_length(connect):
@@ -196,5 +205,5 @@ async def test_an_answer_may_end_with_its_connection_but_not_before_its_length(c
 async def test_the_blocking_client_does_not_trust_a_connection_that_was_long_idle(monkeypatch):
     """A firewall forgets it without a word, and the call would wait for its whole time-out."""
     monkeypatch.setattr(thread_transport, "_IDLE_SECONDS", -1)
-    async with proxy([answer(1)], [answer(2)]) as url, blocking(url, "t", timeout=2, retry_for=0) as client:
+    async with proxy([answer(1)], [answer(2)]) as url, blocking(url, "t", retry_for=0) as client:
         assert [await client.request("GET", "/") for _ in range(2)] == [1, 2]

@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from yarl import URL
 
 from blackboard.board import Origin
 from blackboard.store import StoreUnavailable
+from blackboard.store.postgres import Turn
 
 
 async def until_ready(api):
@@ -24,6 +26,7 @@ async def until_ready(api):
 
 
 PATIENCE = 40
+IDLE_LIMIT = "idle_in_transaction_session_timeout"
 
 
 async def hurried(*calls):
@@ -99,15 +102,27 @@ async def test_a_row_that_could_not_be_read_is_not_taken_for_absent(join, relay)
         assert isinstance(result, StoreUnavailable)
 
 
-async def test_a_node_that_freezes_with_the_lock_loses_it(team, join, relay):
-    # PostgreSQL ends the transaction, and a test cannot move its clock.
-    frozen = team.ana.at((await join(relay.url, database_timeout=2)).url)
-    held = relay.at(b"COMMIT", "freeze")
+async def test_a_node_that_freezes_with_the_lock_loses_it(team, join, monkeypatch):
+    frozen = team.ana.at((await join(database_timeout=120)).url)
+    execute, limit, thawed = Turn.execute, asyncio.Queue(), asyncio.Event()
+
+    async def freeze_before_the_commit(turn, script):
+        if script == "COMMIT" and turn._timeout == 120:
+            monkeypatch.undo()
+            shown = await turn.run(lambda connection: connection.fetchval(f"SHOW {IDLE_LIMIT}"))
+            # A test cannot move PostgreSQL's clock, so it shortens the limit once nothing else can meet it.
+            with suppress(StoreUnavailable):
+                await execute(turn, f"SET LOCAL {IDLE_LIMIT} = 1")
+            limit.put_nowait(shown)
+            await thawed.wait()
+        return await execute(turn, script)
+
+    monkeypatch.setattr(Turn, "execute", freeze_before_the_commit)
     stuck = asyncio.create_task(frozen.call("PUT", "S/entries/n", "stuck"))
-    await held.wait()
+    shown = await limit.get()
     await team.ana.put("S/entries/n", "went on")
-    relay.mend()
-    assert (await stuck).status == 503
+    thawed.set()
+    assert (shown, (await stuck).status) == ("2min", 503)
     await until_ready(frozen)
     assert [event["value"] for event in await frozen.all_events("n")] == ["went on"]
 

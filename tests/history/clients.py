@@ -7,10 +7,12 @@ import random
 import aiohttp
 from history.records import Hold, Put, Read, Write
 from support.api import NO_BODY
+from support.servers import eventually
 
 KEYS = [f"k/{group}/{number}" for group in "ab" for number in range(4)]
 WATCHED = ["k/", "k/a/", "_tuples/"]
-LEASE_SECONDS = 0.15
+SHORT_LEASES = (0.001, 0.05)
+CONDUCTS = ["finish"] * 3 + ["race"] * 3 + ["dawdle", "release", "vanish"]
 
 
 class Client:
@@ -47,12 +49,18 @@ class Client:
             pass
         return reply
 
+    def once(self, headers=None):
+        return {"Idempotency-Key": next(self.marks), **(headers or {})}
+
+    async def change_surely(self, method, path, body):
+        return await self.insist(method, path, body, headers=self.once())
+
     async def change(self, method, path, body, headers=None):
         """Mostly until it is answered, and now and then once more. Sometimes a single try without a key."""
         # The HTTP library sends a PUT again by itself when a connection drops, so that always needs a key.
         if method != "PUT" and self.random.random() < 0.15:
             return await self.attempt(method, path, body, headers=headers)
-        headers = {"Idempotency-Key": next(self.marks), **(headers or {})}
+        headers = self.once(headers)
         reply = await self.insist(method, path, body, headers=headers)
         if reply.status == 200 and self.random.random() < 0.2:
             again = await self.insist(method, path, body, headers=headers)
@@ -103,24 +111,30 @@ class Client:
         if reply := await self.change("POST", "S/tuples", {"value": put.value}):
             put.answer = reply.json
 
-    async def take_tuple(self, reliably=False):
-        wanted = {"template": {"kind": "job"}, "wait": 0.05, "lease": 30 if reliably else LEASE_SECONDS}
-        reply = await (self.insist if reliably else self.change)("POST", "S/tuples/take", wanted)
+    async def take_tuple(self, conduct=None):
+        """To "finish" is sure to work, and to "dawdle" sure to be late. To "race" may go either way."""
+        conduct = conduct or self.random.choice(CONDUCTS)
+        wanted = {"template": {"kind": "job"}, "wait": 0.05, "lease": self.random.uniform(*SHORT_LEASES)}
+        change = self.change
+        if conduct == "finish":
+            wanted["lease"], change = 3600, self.change_surely
+        reply = await change("POST", "S/tuples/take", wanted)
         if reply is None or reply.status == 204:
             return
         hold, lease = Hold(reply.json), f"/v1/leases/{reply.json['lease']}"
         self.history.holds.append(hold)
-        conduct = (
-            "finish" if reliably else self.random.choice(["finish"] * 6 + ["dawdle", "release", "vanish"])
-        )
         if conduct == "release":
-            await self.change("POST", f"{lease}/release", {})
+            await change("POST", f"{lease}/release", {})
         elif conduct != "vanish":
             if conduct == "dawdle":
-                await asyncio.sleep(self.random.uniform(0.5, 2) * LEASE_SECONDS)
+                await eventually(lambda: self.is_lost(hold))
             hold.result = self.new_value()
-            if reply := await self.change("POST", f"{lease}/ack", {"result": hold.result}):
+            if reply := await change("POST", f"{lease}/ack", {"result": hold.result}):
                 hold.ack = reply.status
+
+    async def is_lost(self, hold):
+        found = await self.insist("GET", f"S/entries/{hold.taken['key']}")
+        return found.json.get("version") != hold.taken["version"]
 
     async def work(self, stop):
         while not stop.is_set():
@@ -132,7 +146,7 @@ class Client:
 
     async def finish_the_rest(self):
         while (await self.insist("GET", "S/entries", prefix="_tuples/", limit=1)).json["entries"]:
-            await self.take_tuple(reliably=True)
+            await self.take_tuple("finish")
 
     async def watch(self, prefix, stop):
         """Follow one cursor in small pages, so that pages end inside transactions."""

@@ -11,26 +11,23 @@ from blackboard.server.node import Node
 from blackboard.server.operations import leases as operations
 from blackboard.server.repeats import Once
 
+HASTY_TRACE = "5" * 32
+
 
 def answer_before_the_commit(patch):
+    """The disk then stalls for good, so that a kill is sure to come between the two."""
     write = Board.write
 
     def hasty(board, origin, work, keys=(), rows=()):
-        if origin.action != "entries.put":
+        if origin.trace_id != HASTY_TRACE:
             return write(board, origin, work, keys, rows)
         answer = asyncio.get_running_loop().create_future()
 
         async def work_and_answer(tx):
-            result = await work(tx)
-            if not answer.done():
-                answer.set_result(result)
-            await asyncio.sleep(0.01)  # A slow disk.
+            answer.set_result(await work(tx))
+            await asyncio.Event().wait()
 
-        def refuse(done):
-            if done.exception() and not answer.done():
-                answer.set_exception(done.exception())
-
-        write(board, origin, work_and_answer, keys, rows).add_done_callback(refuse)
+        write(board, origin, work_and_answer, keys, rows)
         return answer
 
     patch(Board, "write", hasty)
@@ -73,10 +70,11 @@ def accept_an_ack_after_the_lease(patch):
 def answer_without_catching_up(patch):
     from blackboard.store.postgres import PostgresStore
 
-    follow = PostgresStore.follow
+    follow, admit = PostgresStore.follow, Node.admit
 
-    def follow_slowly(store, appended):
-        return follow(store, lambda: asyncio.get_running_loop().call_later(0.05, appended))
+    def hasty(node, secret):
+        # A node that never learnt of a token would only refuse it, and give no stale answer.
+        return node.gate.admit(secret) if secret in node.gate._callers else admit(node, secret)
 
-    patch(PostgresStore, "follow", follow_slowly)
-    patch(Node, "admit", lambda node, secret: node.gate.admit(secret))
+    patch(PostgresStore, "follow", lambda store, appended: follow(store, lambda: None))
+    patch(Node, "admit", hasty)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from history import planted
 from history.model import broken_promises
+from history.records import Write
 from history.trial import NEVER_SET_ASIDE, killing, processes, progress, record
 from support.databases import OwnPostgres, empty_database, needs
 from support.servers import Server, eventually
@@ -49,22 +50,22 @@ async def test_an_answer_before_the_commit_is_caught(http, tmp_path):
     plant = "from history import planted; planted.answer_before_the_commit(setattr)"
     (tmp_path / "sitecustomize.py").write_text(plant)
     path = f"{tmp_path}:{Path(__file__).parents[1]}"
+    (server,) = processes(http, tmp_path, 1, PYTHONPATH=path)
 
-    async def kill_just_after_an_answer(server, history):
-        for _ in range(3):
-            await progress(history, 20)
-            await eventually(lambda: any(len(w.answer or ()) == 1 for w in history.writes[-2:]))
-            await server.kill()
-            await server.start()
+    async def kill_just_after_an_answer(history):
+        await progress(history, 20)
+        write = Write(history.floor, {}, {"k/hasty": {"mark": "hasty"}})
+        history.writes.append(write)
+        trace = {"traceparent": f"00-{planted.HASTY_TRACE}-{'1' * 16}-01"}
+        write.answer = [await server.admin.put("S/entries/k/hasty", write.values["k/hasty"], headers=trace)]
+        await server.kill()
+        await server.start()
 
-    async def trial(seed):
-        (server,) = processes(http, tmp_path / str(seed), 1, PYTHONPATH=path)
-        try:
-            return await record([await server.start()], seed, partial(kill_just_after_an_answer, server))
-        finally:
-            await server.stop()
-
-    assert await is_caught("durable", trial)
+    try:
+        history = await record([await server.start()], 1, kill_just_after_an_answer)
+    finally:
+        await server.stop()
+    assert "durable" in broken_promises(history)
 
 
 def _enough(history):

@@ -1,6 +1,7 @@
 import asyncio
 
 from support.api import Team
+from support.servers import skip_timers
 
 
 async def test_there_is_no_way_in_without_a_token(team):
@@ -63,9 +64,13 @@ async def test_leaving_a_space_ends_the_agents_access_too(team, server):
     assert (await bot.call("GET", "S/entries/brief")).status == 403
 
 
-async def test_a_token_runs_out_even_while_it_waits(team):
-    bot = await team.bo.add_agent("bot", ttl=0.2)
-    assert (await bot.call("GET", "S/events", wait=300)).status == 401
+async def test_a_token_runs_out_even_while_it_waits(server, team):
+    bot = await team.bo.add_agent("bot", ttl=100)
+    waiting = asyncio.create_task(bot.call("GET", "S/events", wait=300))
+    await server.parked()
+    server.skip(100)
+    skip_timers(100)
+    assert (await waiting).status == 401
 
 
 async def test_names_belong_to_someone(start):

@@ -15,6 +15,8 @@ from blackboard.server.running import running
 from blackboard.settings import Settings
 
 ADMIN_TOKEN = "admin-token-for-tests"
+PATIENT = {"database_timeout": 3600, "schema_seconds": 60}
+"""Neither a busy machine nor ``skip_timers`` may pass for a database that has gone, or a costly schema."""
 
 
 async def eventually(look, seconds=60):
@@ -55,9 +57,8 @@ class Server:
             rules=Layer("rules.yaml", rules) if rules else None,
             agents=agents,
             admin_token=ADMIN_TOKEN,
-            # Neither a busy machine nor `skip_timers` may pass for a database that has gone, and every
-            # test is to cross rounds of indexing.
-            settings=Settings(**{"database_timeout": 3600, "unindexed_events": 9} | settings),
+            # Every test is to cross rounds of indexing.
+            settings=Settings(**PATIENT | {"unindexed_events": 9} | settings),
         )
         self._session = session
         self._stack = AsyncExitStack()
@@ -96,6 +97,7 @@ class Server:
 def clean_environment(**variables):
     return {name: value for name, value in os.environ.items() if not name.startswith("BLACKBOARD_")} | {
         "BLACKBOARD_EMBEDDER": "none",
+        "BLACKBOARD_SCHEMA_SECONDS": str(PATIENT["schema_seconds"]),
         **variables,
     }
 

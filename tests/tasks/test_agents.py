@@ -1,6 +1,7 @@
 """Steps, messages and tools through the plugin base class and the client."""
 
 import asyncio
+import inspect
 import sys
 
 import pytest
@@ -27,13 +28,13 @@ class Shop(Agent):
         super().__init__()
         self.ran = []
 
-    @tool()
+    @tool(timeout=60)
     async def add(self, job, a: int, b: int = 0):
         """Add two numbers."""
         self.ran.append("add")
         return a + b + sum((await job.board.results(job.step)).values() if job.step else ())
 
-    @tool(risk="spending")
+    @tool(risk="spending", timeout=60)
     async def pay(self, job, amount: int):
         self.ran.append(amount)
         return "paid"
@@ -64,7 +65,8 @@ async def test_tools_are_declared_and_do_the_steps_of_their_name(team, employ):
     assert (await team.ana.get(f"S/tasks/{id}", wait=20))["result"] == 13
     (listed,) = (await team.ana.get("S/registry"))["agents"]
     add = listed["tools"][0]
-    assert (listed["role"], add["description"], add["timeout"]) == ("Buys things.", "Add two numbers.", 3)
+    assert (listed["role"], add["description"], add["timeout"]) == ("Buys things.", "Add two numbers.", 60)
+    assert inspect.signature(tool).parameters["timeout"].default == 3
     assert add["schema"]["required"] == ["a"]
 
 
@@ -106,7 +108,8 @@ async def test_a_rule_makes_a_tool_risky_and_a_rejected_call_never_runs(start, e
     assert shop.ran == []
 
 
-async def test_cancelling_stops_the_work(team, employ):
+async def test_cancelling_stops_the_work(server, team, employ):
+    server.stop_clock()
     began, stopped = asyncio.Event(), asyncio.Event()
 
     class Slow(Agent):

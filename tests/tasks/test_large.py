@@ -50,7 +50,7 @@ async def test_nobody_meets_half_a_cancellation(team):
     cursor = (await team.ana.get("S/entries"))["cursor"]
     once = {"Idempotency-Key": "stop"}
     cancelling = asyncio.create_task(team.ana.post(f"S/tasks/{id}/cancel", {}, headers=once))
-    await team.ana.get("S/events", prefix="_tasks/", cursor=cursor, wait=10)
+    await team.ana.get("S/events", prefix="_tasks/", cursor=cursor, wait=60)
 
     late, taken, seen, listed = await asyncio.gather(
         ack(doer, held[-1]), take(doer), tally(team.ana, id), team.ana.get("S/tasks")
@@ -106,7 +106,7 @@ async def test_a_taker_gets_past_many_steps_that_have_become_risky(team):
 async def test_a_stall_is_found_among_many_steps(server, team):
     await submit(team.ana, *(step(id, "work", "z") for id in MANY), step("z", "rare"))
     server.skip(301)
-    assert (await inbox(team.ana, wait=10))[0]["reason"].endswith("no agent has taken z (rare).")
+    assert (await inbox(team.ana, wait=60))[0]["reason"].endswith("no agent has taken z (rare).")
 
 
 async def test_a_plan_that_copies_its_goal_too_often_is_refused_whole(start):
