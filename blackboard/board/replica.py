@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from blackboard.board import chain
 from blackboard.board.cache import EntryCache, Renderings, Tail, size_of
@@ -20,6 +20,10 @@ _SCAN_WINDOW = 5000
 """Revisions examined at a stretch for a watcher that is behind, before others get their turn."""
 _SPARSE_CHANGES = 20_000
 """A prefix with fewer changes than this is caught up by key, however long the log around them is."""
+
+
+def _restarting() -> Problem:
+    return Problem(503, "restarting", "The database was restored, so this server restarts.", retry_after=1)
 
 
 class Replica(View):
@@ -40,6 +44,7 @@ class Replica(View):
         """Why the last try to catch up with other nodes failed."""
         self.superseded = asyncio.Event()
         """Set when the store turns out to hold another history than the one this node has read."""
+        self._being_replaced = False
         self._sync_waiters: list[asyncio.Future[None]] = []
         self._sync_wanted = False
         self._syncer: asyncio.Task[None] | None = None
@@ -81,9 +86,22 @@ class Replica(View):
                 self.superseded.set()
         if self.superseded.is_set():
             # Nothing in this node's memory can be trusted now, and what it appended would break the chain.
-            raise Problem(
-                503, "restarting", "The database was restored, so this server restarts.", retry_after=1
-            )
+            raise _restarting()
+
+    @contextmanager
+    def being_replaced(self) -> Iterator[None]:
+        """Around a restore's commit, which readers can see before it returns."""
+        self._being_replaced = True
+        try:
+            yield
+            self.superseded.set()
+        finally:
+            self._being_replaced = False
+
+    def check_not_replaced(self) -> None:
+        """After reading: a part of what was read may be of the old board, and a part of the restored one."""
+        if self._being_replaced or self.superseded.is_set():
+            raise _restarting()
 
     def sync(self) -> asyncio.Future[None]:
         """Learn all that other nodes had committed when this was called. Callers share one query."""
@@ -100,20 +118,23 @@ class Replica(View):
     async def _sync_while_wanted(self) -> None:
         while self._sync_wanted:
             waiters, self._sync_waiters, self._sync_wanted = self._sync_waiters, [], False
+            failure = None
             try:
                 await self._catch_up(self.store)
-                self.outage = None
             except Exception as error:
-                self.outage = error
+                failure = error
+            # Only a shared store is asked again and again, which is what ends an outage.
+            self.outage = failure if self.store.shared else None
+            if self.outage is not None:
                 # A parked watcher would hear nothing more. Told so, it can go to a node that still does.
                 self.watches.stir_all()
             for waiter in waiters:
                 if waiter.cancelled():
                     continue
-                if self.outage is None:
+                if failure is None:
                     waiter.set_result(None)
                 else:
-                    waiter.set_exception(self.outage)
+                    waiter.set_exception(failure)
         self._syncer = None
 
     def forget(self) -> None:
@@ -125,6 +146,8 @@ class Replica(View):
     # Entries and rows
 
     async def _as_of(self, revision: int, event: Event | None) -> Event | None:
+        if self.store.shared and event is not None and event.revision > self.head.revision:
+            await self.sync()  # It may be of a board that another node has just restored.
         while event is not None and event.revision > revision:
             event = await self.store.version(event.space, event.key, event.version - 1)
         return event

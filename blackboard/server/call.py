@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, TypeVar, cast
 
 from aiohttp import web
 from msgspec import Meta, Struct
@@ -145,7 +145,7 @@ class Call:
                 raise
         return response
 
-    async def see_through(self, work: Coroutine[Any, Any, T]) -> T:
+    async def see_through(self, work: Awaitable[T]) -> T:
         """Await what must not stop halfway: it goes on even if the caller leaves."""
         task = asyncio.ensure_future(work)
         self.node.spawn(_quietly(task))
@@ -153,6 +153,7 @@ class Call:
 
     async def refresh(self) -> None:
         """After any wait: the token may have been revoked or narrowed, or have run out."""
+        self.board.check_not_replaced()
         gate, expires = self.node.gate, self.caller.expires
         while self._epoch != gate.epoch or (expires is not None and expires <= self.board.now):
             self._epoch = gate.epoch

@@ -117,8 +117,9 @@ class Node:
 
     async def admit(self, secret: str) -> Caller:
         """Start a request: from here on, all that any node has acknowledged can be read."""
-        if self.board.store.shared or self.board.superseded.is_set():
+        if self.board.store.shared:
             await self.board.sync()
+        self.board.check_not_replaced()
         return await self.gate.admit(secret)
 
     async def perform(
@@ -141,6 +142,10 @@ class Node:
             operation, call, parameters or {}, b"" if body is None else msgspec.json.encode(body)
         )
 
+    def _check_one_history(self, operation: Operation) -> None:
+        if operation.name != "board.restore":
+            self.board.check_not_replaced()
+
     async def run(self, operation: Operation, call: Call, parameters: Mapping[str, Any], body: bytes) -> Any:
         space, status, began = None, 200, perf_counter()
         try:
@@ -155,7 +160,13 @@ class Node:
                     check_nothing_private(body, self.settings)
             if space and operation.action in _ANSWERING and call.caller.is_agent:
                 self.chains.count(call.origin, space, arguments.get("key"))
-            return await operation.handler(call, **arguments)
+            try:
+                answer = await operation.handler(call, **arguments)
+            except Problem:
+                self._check_one_history(operation)
+                raise
+            self._check_one_history(operation)
+            return answer
         except Problem as problem:
             if call.once is not None and problem.status not in (401, 403) and problem.status < 500:
                 # A repeat can fail a check that its first try passed, before it reaches its write.

@@ -52,7 +52,7 @@ class Objects(ABC):
 
     @abstractmethod
     async def put(self, name: str, chunks: AsyncIterable[bytes]) -> None:
-        """Return once the object is durable. If the chunks fail, nothing is left."""
+        """Return once the object is durable. If the chunks fail, the storage is left as it was."""
 
     @abstractmethod
     async def open(self, name: str, span: tuple[int, int] | None = None) -> AsyncIterator[bytes]: ...
@@ -120,9 +120,17 @@ class FolderOrBucket(Objects):
                     yield chunk
             except Exception as error:
                 failures.append(error)
+                # But a restore writes objects that are there already, and a part must not replace the whole.
+                if await self.exists(name):
+                    raise
 
-        with self._translated():
-            await self._store.put_async(name, until_failure(), max_concurrency=2)
+        try:
+            with self._translated():
+                await self._store.put_async(name, until_failure(), max_concurrency=2)
+        except Exception:
+            if failures:
+                raise failures[0] from None
+            raise
         if failures:
             await self.delete(name)
             raise failures[0]

@@ -18,6 +18,7 @@ UNFINISHED = "upload/"
 UNFINISHED_SECONDS = 86_400
 SWEEPING = b"sweeping"
 """The value of such a row while its object is being deleted."""
+SWEEP_SECONDS = 60
 MARKER = "file-storage"
 """The row that says which storage the nodes share."""
 

@@ -1,9 +1,9 @@
-"""The files that a restore stores ahead of its commit, which are swept like uploads if that never comes."""
+"""A restore's files: those stored ahead of its commit, and those it loses. Alarms sweep up what it leaves."""
 
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from types import TracebackType
 
@@ -13,6 +13,14 @@ from blackboard.errors import Problem
 from blackboard.store import KeyRange, Queries, Row, Store
 
 _LOOK_SECONDS = 0.2
+
+
+def overtaken() -> Problem:
+    return Problem(
+        409,
+        "restore_overtaken",
+        "Another restore came between, or the files took over a day. This one changed nothing.",
+    )
 
 
 class ArrivingFiles:
@@ -31,7 +39,9 @@ class ArrivingFiles:
         if error and self._claimed:
             with suppress(Problem):  # The store is away. The alarms ring in a day all the same.
                 async with self._store.lock() as lock:
-                    own = [row.key for row in await _unfinished(lock) if row.value == self._signature]
+                    # A restore that overtook this one may have dropped an alarm before its file came.
+                    rows = await _unfinished(lock)
+                    own = self._claimed - {row.key for row in rows if row.value != self._signature}
                     await lock.commit([], {key: Row(key, self._signature, due=time.time()) for key in own})
 
     async def store(self, parts: Parts, open_objects: OpenObjects) -> None:
@@ -64,12 +74,19 @@ class ArrivingFiles:
         """Check that none has been swept, and name the unfinished objects of others."""
         rows = await _unfinished(lock)
         if self._claimed - {row.key for row in rows if row.value == self._signature}:
-            raise Problem(
-                409,
-                "restore_overtaken",
-                "Another restore began meanwhile, or the files took over a day. This one changed nothing.",
-            )
+            raise overtaken()
         return {row.key.removeprefix(UNFINISHED) for row in rows if row.key not in self._claimed}
+
+
+async def delete_lost(store: Store, open_objects: OpenObjects, names: Collection[str]) -> None:
+    """Their alarms say that they are being swept, so the next restore stores none of them until this ends."""
+    with suppress(Problem):  # The restore is done all the same, and the alarms ring soon.
+        for name in names:
+            await (await open_objects()).delete(name)
+        async with store.lock() as lock:
+            rows = await lock.rows([UNFINISHED + name for name in names])
+            swept = [Row(row.key, b"", due=time.time()) for row in rows if row.value == SWEEPING]
+            await lock.commit([], {row.key: row for row in swept})
 
 
 async def _unfinished(source: Queries) -> list[Row]:

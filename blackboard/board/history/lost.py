@@ -64,10 +64,10 @@ class Lost:
     def events(self) -> int:
         return self._read - self._backup.revision
 
-    async def read_on(self, source: Queries) -> None:
+    async def read_on(self, source: Queries, through: int) -> None:
         self.known = more = await source.hash_at(self._backup.revision) == self._backup.hash
-        while more:
-            events, more = await source.log(self._read, _STRIDE, _PAGE_BYTES)
+        while more and self._read < through:
+            events, more = await source.log(self._read, min(_STRIDE, through - self._read), _PAGE_BYTES)
             for event in events:
                 self._read = event.revision
                 if event.version:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AbstractContextManager, AsyncExitStack, aclosing, nullcontext
 from hashlib import sha256
 
 import msgspec
@@ -12,13 +12,14 @@ from blackboard.board.callers import SYSTEM, Origin
 from blackboard.board.content.files import (
     MARKER,
     OBJECTS,
+    SWEEP_SECONDS,
+    SWEEPING,
     UNFINISHED,
-    UNFINISHED_SECONDS,
     Stored,
     stored_objects,
 )
 from blackboard.board.history.archive import SECRETS, Chunk, Events, OpenObjects, Parts, Rows
-from blackboard.board.history.arriving import ArrivingFiles
+from blackboard.board.history.arriving import ArrivingFiles, delete_lost, overtaken
 from blackboard.board.history.lost import Appender, Lost
 from blackboard.board.history.verifying import Verification, Verifier, parse_head
 from blackboard.board.transaction import Transaction
@@ -85,9 +86,10 @@ async def restore(
     replace: bool,
     despite_faults: bool = False,
     record: Origin | None = None,
-    committed: Callable[[], object] = lambda: None,
+    around_commit: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Restored:
     """All or nothing: the board changes in one commit, after the backup has been checked to its end."""
+    before = await store.head()
     contents = await check(source())
     if not contents.ok and not despite_faults:
         raise Problem(
@@ -96,10 +98,10 @@ async def restore(
             f"{contents.faults[0]} Nothing was changed. To go on all the same, add --despite-faults.",
             faults=contents.faults,
         )
-    _check_empty(await store.head(), replace)
+    _check_empty(before, replace)
     since = Lost(parse_head(contents.head), carrier.guarded, carrier.hear)
     # Most of it is read before the lock is taken, and what came meanwhile after that.
-    await since.read_on(store)
+    await since.read_on(store, before.revision)
     _check_nothing_erased(since, despite_faults)
     async with AsyncExitStack() as stack:
         arriving = await stack.enter_async_context(ArrivingFiles(store))
@@ -108,9 +110,11 @@ async def restore(
         lock = await stack.enter_async_context(store.lock())
         parts = await stack.enter_async_context(aclosing(source()))
         _check_empty(lost := await lock.head(), replace)
+        if await lock.hash_at(before.revision) != before.hash:
+            raise overtaken()
         stale = {name async for name, _ in stored_objects(lock)} - arriving.names
         stale |= await arriving.settle(lock)
-        await since.read_on(lock)
+        await since.read_on(lock, lost.revision)
         _check_nothing_erased(since, despite_faults)
         staying = await lock.rows((MARKER,))
         if since.known:
@@ -127,15 +131,15 @@ async def restore(
         log = Appender(lock, await lock.head(), record or Origin.of_server("board.restore"))
         await since.use_up_numbers(log)
         notes = await carrier.carry(tx := log.tx, since.known)
-        for name in stale:  # In case this stops before it has deleted them.
-            tx.set_row(UNFINISHED + name, due=tx.now + UNFINISHED_SECONDS)
+        for name in stale:
+            tx.set_row(UNFINISHED + name, SWEEPING, due=tx.now + SWEEP_SECONDS)
         if record:
             replaced = f"{lost.revision}-{lost.hash.hex()}" if lost.revision else None
             tx.note(SYSTEM, "", {"head": contents.head, "replaced": replaced}, type="board.restored")
-        await lock.commit(tx.events, tx.changed_rows)
-        committed()
-    for name in stale:
-        await (await open_objects()).delete(name)
+        with around_commit():
+            await lock.commit(tx.events, tx.changed_rows)
+    if stale:
+        await delete_lost(store, open_objects, stale)
     return Restored(**asdict(contents), lost=since.events if since.known else None, notes=notes)
 
 

@@ -56,12 +56,13 @@ async def restore_backup(
     Every server of the board then starts afresh by itself. Unless this board's log continues the backup's,
     all the backup's tokens are revoked; `keep_tokens=true` says that nothing happened after the backup.
     """
-    with TemporaryDirectory(prefix="restoring-", dir=call.node.options.data) as folder:
-        path = Path(folder, "backup")
-        await _receive(call, path)
-        await call.refresh()
-        return await call.see_through(
-            restore(
+
+    async def receive_and_restore() -> Restored:
+        with TemporaryDirectory(prefix="restoring-", dir=call.node.options.data) as folder:
+            path = Path(folder, "backup")
+            await _receive(call, path)
+            await call.refresh()
+            return await restore(
                 partial(unpacked, path),
                 call.board.store,
                 call.node.part(Storage).objects,
@@ -69,6 +70,7 @@ async def restore_backup(
                 replace=replace,
                 despite_faults=despite_faults,
                 record=call.origin,
-                committed=call.board.superseded.set,
+                around_commit=call.board.being_replaced,
             )
-        )
+
+    return await call.see_through(receive_and_restore())

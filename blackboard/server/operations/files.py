@@ -1,5 +1,6 @@
 """Storing and fetching large content, streamed."""
 
+import asyncio
 import re
 import secrets
 from collections.abc import AsyncIterator
@@ -29,7 +30,6 @@ feature = Feature("Files")
 
 _UPLOAD_BUFFER_BYTES = 10 * 1024 * 1024
 """About what the object store keeps of an upload in memory."""
-_SWEEP_SECONDS = 60
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}(;[ -~]{0,100})?", re.ASCII)
 
 
@@ -92,6 +92,9 @@ async def put_file(call: Call, space: str, key: str, if_match: IfMatch | None = 
         if await tx.row(pending):
             tx.set_row(pending, due=tx.now + 1)
 
+    def sweep_soon(_: object) -> None:
+        call.board.write(call.origin, give_up).add_done_callback(lambda done: done.exception())
+
     async def finish(tx: Transaction) -> StoredFile:
         row, marker = await tx.row(pending), await tx.row(MARKER)
         if row is None or (row.due or 0) <= tx.now:
@@ -106,9 +109,10 @@ async def put_file(call: Call, space: str, key: str, if_match: IfMatch | None = 
     is_text = media_type.startswith("text/") or key.lower().endswith((".md", ".rst", ".txt"))
     body = Measured(with_nothing_private(_body(call)) if is_text else _body(call))
     await call.board.write(call.origin, begin)
+    # When the sender leaves, the body fails, and the upload tidies itself away.
+    storing = asyncio.create_task(objects.put(name, body))
     try:
-        # When the sender leaves, the body fails, and the upload tidies itself away.
-        await call.see_through(objects.put(name, body))
+        await call.see_through(storing)
         digest = body.hash.hexdigest()
         value = msgspec.json.encode(Description(body.size, digest, media_type))
         await call.node.schemas.check(space, {key: value})
@@ -119,7 +123,8 @@ async def put_file(call: Call, space: str, key: str, if_match: IfMatch | None = 
         call.once = once
         return await call.write(finish, [(space, key)], [pending, MARKER])
     except BaseException:
-        call.board.write(call.origin, give_up).add_done_callback(lambda done: done.exception())
+        # A body that had all come is still being stored, and would arrive after a sweep that began now.
+        storing.add_done_callback(sweep_soon)
         raise
 
 
@@ -137,7 +142,7 @@ async def drop_unfinished(node: Node, tx: Transaction, name: str, value: bytes) 
         await node.board.write(Origin.of_server("sweep"), finish)
 
     if not await tx.row(OBJECTS + name):
-        tx.set_row(pending, files.SWEEPING, due=tx.now + _SWEEP_SECONDS)
+        tx.set_row(pending, files.SWEEPING, due=tx.now + files.SWEEP_SECONDS)
         node.spawn(delete())
 
 
