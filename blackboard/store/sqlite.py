@@ -113,13 +113,17 @@ class SqliteStore(Connected, Store):
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Queries]:
-        connection = _connect(self.path)
+        # One thread, so that the closing comes after a read whose caller has left.
+        connection, thread = _connect(self.path), ThreadPoolExecutor(1, "snapshot")
         try:
             select(connection, "BEGIN; SELECT max(revision) FROM events")
-            yield Snapshot(connection, await asyncio.to_thread(NewKeys, connection, self._unindexed_events))
+            new_keys = await asyncio.wrap_future(thread.submit(NewKeys, connection, self._unindexed_events))
+            yield Snapshot(connection, new_keys, thread)
         finally:
             connection.interrupt()
-            await asyncio.to_thread(connection.close, True)
+            closing = thread.submit(connection.close, True)
+            thread.shutdown(wait=False)
+            await asyncio.shield(asyncio.wrap_future(closing))
 
     async def scrub(self) -> None:
         async with self._turn:

@@ -4,7 +4,7 @@ import asyncio
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Executor, Future, wait
 from typing import TypeVar
 
 import apsw
@@ -154,8 +154,12 @@ class Connected(_Dialect):
 
 
 class Snapshot(_Dialect):
+    def __init__(self, connection: apsw.Connection, new_keys: NewKeys, thread: Executor) -> None:
+        super().__init__(connection, new_keys)
+        self._thread = thread
+
     async def fetch(self, sql: str, parameters: Parameters = ()) -> Sequence[Record]:
-        return await asyncio.to_thread(select, self.connection, sql, parameters)
+        return await asyncio.wrap_future(self._thread.submit(select, self.connection, sql, parameters))
 
     async def fetch_each(self, sql: str, parameters: Collection[Parameters]) -> Sequence[Record]:
         return [record for each in parameters for record in await self.fetch(sql, each)]
@@ -163,4 +167,5 @@ class Snapshot(_Dialect):
     async def page_each(
         self, sql: str, parameters: Collection[Parameters], limit: int, max_bytes: int
     ) -> Page:
-        return await asyncio.to_thread(_page, self.connection, sql, parameters, limit, max_bytes)
+        job = self._thread.submit(_page, self.connection, sql, parameters, limit, max_bytes)
+        return await asyncio.wrap_future(job)
