@@ -1,5 +1,8 @@
 """The one kind of error that users are shown."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
 
@@ -29,3 +32,14 @@ class Problem(Exception):
             "detail": self.detail,
             **self.extra,
         }
+
+
+@contextmanager
+def to_be_retried(log: logging.Logger, what: str) -> Iterator[None]:
+    """One round of a background loop, which no failure may end. A Problem means that the store is away."""
+    try:
+        yield
+    except Problem:
+        pass
+    except Exception:
+        log.exception("%s failed, and will be tried again", what)

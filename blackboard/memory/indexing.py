@@ -40,6 +40,8 @@ class Indexer:
         self._turn = asyncio.Lock()
         self._unread_from: int | None = 0
         """No event before this revision has yet to be indexed. None if there is no such event at all."""
+        self._reached = 0
+        """Where this node last left the index."""
 
     def notice(self, revision: int) -> None:
         if self._unread_from is None:
@@ -70,11 +72,12 @@ class Indexer:
             await index.clear()
             after = 0
         while after < head.revision:
-            events = await changes_under(
-                store, KeyRange.under(MEMORY), max(after, start - 1), head.revision, _BATCH
-            )
+            # Another node may have cleared the index, or its database may have lost the last commits.
+            read_from = max(after, start - 1) if after >= self._reached else after
+            events = await changes_under(store, KeyRange.under(MEMORY), read_from, head.revision, _BATCH)
             reached = Head(events[-1].revision, events[-1].hash) if len(events) == _BATCH else head
             after = await index.apply(await asyncio.to_thread(_indexed, events), after, reached)
+        self._reached = after
 
     async def reread(self, addresses: Sequence[Address]) -> None:
         """Index these items again after an erasure changed them in place, and leave no trace of the old."""

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from blackboard.board import SYSTEM, Board
-from blackboard.errors import Problem
+from blackboard.errors import Problem, to_be_retried
 from blackboard.memory.embedder import REST_SECONDS, EmbedderDown, EmbedderProcess
 from blackboard.memory.indexing import Indexer
 from blackboard.memory.items import read_item
-from blackboard.store import StoreUnavailable
 
 if TYPE_CHECKING:
     from blackboard.store.memory import Indexed, Vector
+
+log = logging.getLogger(__name__)
 
 Payer = tuple[str, str]
 """A space and a person."""
@@ -96,13 +98,13 @@ class Meaning:
     async def _work_off(self) -> None:
         while await self._news.wait():
             self._news.clear()
-            try:
+            more = True
+            with to_be_retried(log, "Embedding"), suppress(EmbedderDown):
                 await self._adopt()
-                more = True
                 while more:
                     async with self._turn:
                         more = await self._embed_some()
-            except (EmbedderDown, StoreUnavailable):
+            if more:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._news.wait(), REST_SECONDS)
                 self._news.set()

@@ -13,7 +13,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from blackboard.board import Board, Origin, Transaction
 from blackboard.board.shapes import moment
-from blackboard.errors import Problem
+from blackboard.errors import to_be_retried
 from blackboard.store import StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Alarms:
             while True:
                 self._woken.clear()
                 self._next = math.inf
-                with suppress(Problem):  # The store is away, and the alarms are in it: they ring later.
+                with to_be_retried(log, "Ringing the alarms"):
                     await self._ring_due()
                     await self._sweep()
                 with suppress(TimeoutError):

@@ -6,18 +6,20 @@ one record for each call: a reader never waits for the disk, and a list is one r
 """
 
 import asyncio
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from blackboard.board import Board, Event, Origin, Reference, Transaction
 from blackboard.board.history.audit import VersionsRead
-from blackboard.errors import Problem
+from blackboard.errors import to_be_retried
 from blackboard.store.audit import READ
 from blackboard.tasks.records import Holder
+
+log = logging.getLogger(__name__)
 
 _BLOCK = 1024
 """Revisions to a row."""
@@ -130,7 +132,7 @@ class Reads:
     async def run(self) -> None:
         while await self._news.wait():
             await asyncio.sleep(_GATHER_SECONDS)
-            with suppress(Problem):
+            with to_be_retried(log, "Recording what agents have read"):
                 # Nobody waits for this, so it goes in small parts, which hold up no other write for long.
                 await self.flush(min(max(self._count // _PARTS, _FEW_VERSIONS), _VERSIONS_TO_A_WRITE))
             if not self._waiting:

@@ -221,11 +221,13 @@ class PostgresStore(Connected, Store):
         while True:
             try:
                 await self._listen(appended)
-            except StoreUnavailable as error:
-                if self._readers.refusal != error.cause:
-                    log.error("The database is not available (%s).", error.cause)
+            except Problem as error:
+                # A URL that was right turns wrong while a certificate that it needs is being replaced.
+                cause = error.cause if isinstance(error, StoreUnavailable) else error.detail
+                if self._readers.refusal != cause:
+                    log.error("The database is not available (%s).", cause)
                 for pool in self._pools:
-                    pool.refuse(error.cause)
+                    pool.refuse(cause)
                 appended()
             await asyncio.sleep(_RECONNECT_SECONDS)
 

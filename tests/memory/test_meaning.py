@@ -9,10 +9,11 @@ import pytest
 from aiohttp import web
 from support.api import Team
 from support.model_server import model_server, refusal
-from support.servers import Server
+from support.servers import Server, eventually
 
 from blackboard.agents import Job
-from blackboard.client import AsyncClient
+from blackboard.client import AsyncClient, Problem
+from blackboard.memory.recall import Memory
 from blackboard.models import ModelError
 
 TOPICS = [("car", "automobile", "汽车"), ("tea", "beverage"), ("cat", "feline")]
@@ -192,3 +193,30 @@ async def test_one_person_s_spent_budget_leaves_the_others_search_alone(endpoint
     await remember(team.ana, "Far more about tea than the budget allows. " * 3)
     assert await search(team.bo, "automobile") == (["A car"], "words and meaning")
     assert "Far more" not in endpoint.received
+
+
+@pytest.mark.parametrize("database", [None])
+async def test_the_backlog_is_embedded_once_an_index_that_could_not_open_can(endpoint, start):
+    server = await start()
+    team, indexer = await Team.gather(server.admin), server.node.part(Memory).indexer
+    open_index, refusals = indexer._open, []
+
+    async def refuse():
+        refusals.append(1)
+        raise Problem(501, "no_pgvector", "Install it.")
+
+    indexer._open = refuse
+    server.node.part(Memory).use()
+    await eventually(lambda: refusals)
+    indexer._open = open_index
+    await remember(team.ana, "A car")
+    await eventually(lambda: "A car" in endpoint.received)
+
+
+async def test_an_index_that_was_set_back_under_a_node_skips_nothing(server, team):
+    """As by another node after a restore, or by a database that lost its last commits."""
+    await remember(team.ana, "An old zebra")
+    assert (await search(team.bo, "zebra"))[0] == ["An old zebra"]
+    await (await server.node.part(Memory).indexer.current()).clear()
+    await remember(team.ana, "A new zebra")
+    assert sorted((await search(team.bo, "zebra"))[0]) == ["A new zebra", "An old zebra"]

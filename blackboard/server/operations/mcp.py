@@ -31,7 +31,11 @@ class Mcp:
         return self._node.spawn(self._start())
 
     async def _start(self) -> Endpoint:
-        endpoint = await asyncio.to_thread(self._load)
+        try:
+            endpoint = await asyncio.to_thread(self._load)
+        except Exception:
+            del self.endpoint  # The next request tries again.
+            raise
         self._node.spawn(endpoint.run())
         await endpoint.started.wait()
         return endpoint

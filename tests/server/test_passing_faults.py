@@ -1,0 +1,100 @@
+"""One failure, of whatever kind, ends nothing for the rest of the server's life."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+from support.servers import Server, eventually
+
+from blackboard.server.operations.mcp import Mcp
+from blackboard.store import StoreUnavailable
+from blackboard.store.audit import READ
+
+
+def fail_once(owner, method, error):
+    """Gives a list that is empty until the failure."""
+    failed = []
+
+    def failing(*_):
+        delattr(owner, method)
+        failed.append(error)
+        raise error
+
+    setattr(owner, method, failing)
+    return failed
+
+
+def fail_one_commit(board, type):
+    """As a fault in a trigger does, which fails every write of its batch."""
+
+    async def trigger(tx, events):
+        if any(event.type == type for event in events):
+            board.triggers.remove(trigger)
+            raise KeyError(type)
+
+    board.triggers.append(trigger)
+
+
+@pytest.mark.parametrize("database", [None])
+async def test_alarms_go_on_after_a_commit_has_failed(server, team, caplog):
+    fail_one_commit(server.node.board, "entry.expired")
+    await team.ana.put("S/entries/note", 1, ttl=3600)
+
+    async def expired():
+        server.skip(3600)
+        return (await team.ana.all_events("note"))[-1]["type"] == "entry.expired"
+
+    await eventually(expired)
+    assert "KeyError" in caplog.text
+
+
+@pytest.mark.parametrize("database", [None])
+async def test_reads_are_still_recorded_after_a_commit_has_failed(server, team, caplog):
+    fail_one_commit(server.node.board, READ)
+    await (await team.ana.add_agent("reader")).get("S/entries/brief")
+    await eventually(lambda: server.node.board.store.fetch("SELECT 1 FROM events WHERE type = ?", (READ,)))
+    assert "KeyError" in caplog.text
+
+
+@pytest.mark.parametrize("database", [None])
+async def test_one_failed_read_of_sqlite_fails_no_later_long_poll(server, team):
+    board = server.node.board
+    fail_once(board.store, "head", StoreUnavailable("disk I/O error"))
+    with pytest.raises(StoreUnavailable):
+        await board.sync()
+    polling = asyncio.create_task(team.bo.call("GET", "S/events", wait=60))
+    await server.parked()
+    await team.ana.put("S/entries/news", 1)
+    assert (await polling).status == 200
+
+
+@pytest.mark.parametrize("database", [None])
+async def test_the_tools_load_at_the_next_call_if_they_could_not(server, team):
+    fail_once(server.node.part(Mcp), "_load", OSError("Too many open files"))
+    ping, accept = {"jsonrpc": "2.0", "id": 1, "method": "ping"}, "application/json, text/event-stream"
+    headers = {"Accept": accept, "Content-Type": "application/json"}
+    statuses = [(await team.ana.call("POST", "/mcp", ping, headers=headers)).status for _ in range(2)]
+    assert statuses == [500, 200]
+
+
+async def test_a_node_reconnects_though_its_certificates_were_missing_for_a_moment(
+    http, tmp_path, postgres, monkeypatch, caplog
+):
+    server = await Server(http, tmp_path, postgres).start()
+    try:
+        listening = "FROM pg_stat_activity WHERE datname = current_database() AND query ~ '^(LISTEN|SELECT$)'"
+        store = server.node.board.store
+        await eventually(lambda: store.scan(f"SELECT 1 {listening} AND state = 'idle'"))
+        with monkeypatch.context() as meanwhile:
+            meanwhile.setenv("PGSSLMODE", "verify-full")
+            meanwhile.setenv("HOME", str(tmp_path))
+            with suppress(StoreUnavailable):
+                await store.scan(f"SELECT pg_terminate_backend(pid) {listening} AND pid <> pg_backend_pid()")
+            await eventually(lambda: "root certificate" in caplog.text)
+
+        async def ready():
+            return (await server.admin.call("GET", "/v1/me")).status == 200
+
+        await eventually(ready)
+    finally:
+        await server.stop()
