@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from blackboard.access.hosting import BUNDLED, Assignment, Manifest, Orders, Report
 from blackboard.client import AsyncClient, Problem, segment
+from blackboard.client.transport import is_passing
 
 TOKEN_SECONDS = 30 * 86_400
 """A token is revoked on a clean exit. This bounds one that a killed process leaves behind."""
@@ -108,7 +109,7 @@ class PersonalDispatcher:
                     )
                     assignment = await assignment_for(self._client, token, manifest.name)
                 except Problem as problem:
-                    if problem.status >= 500:
+                    if problem.status >= 500 or is_passing(problem):
                         raise
                     self.refused[manifest.name] = problem.detail
                     continue

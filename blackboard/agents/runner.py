@@ -100,6 +100,10 @@ class Runner:
                     raise
                 if problem.status < 500:
                     self._observer.failed(self._assignment.agent, problem.detail)
+            except Exception as error:
+                # The agent's own code runs here too, when it is asked whether it is able.
+                log.exception("%s failed, and goes on", self._assignment.name)
+                self._observer.failed(self._assignment.agent, describe(error))
             await asyncio.sleep(delay)
 
     async def _find_work(self, tasks: asyncio.TaskGroup) -> None:

@@ -7,7 +7,7 @@ from blackboard.agents.agent import Agent
 from blackboard.agents.personal import Identity, Token, assignment_for, identify
 from blackboard.agents.runner import Observer, Runner
 from blackboard.client import AsyncClient, Problem
-from blackboard.client.transport import TRY_AGAIN, pauses
+from blackboard.client.transport import is_passing, pauses
 
 _PATIENCE_SECONDS = 30
 
@@ -19,7 +19,7 @@ async def _identify_when_up(client: AsyncClient) -> Identity:
         try:
             return await identify(client)
         except Problem as problem:
-            if problem.status not in TRY_AGAIN or time.monotonic() > end:
+            if not is_passing(problem) or time.monotonic() > end:
                 raise
         await asyncio.sleep(next(delays))
 

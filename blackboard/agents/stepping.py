@@ -7,7 +7,7 @@ from contextlib import suppress
 from blackboard.agents.agent import Agent
 from blackboard.agents.job import Job
 from blackboard.agents.tools import Paused
-from blackboard.client import AsyncClient, Problem, Step
+from blackboard.client import AsyncClient, Problem, Step, encode
 from blackboard.client.holding import holding
 from blackboard.client.polling import POLL_SECONDS
 
@@ -70,6 +70,7 @@ class Stepper:
             nonlocal final
             try:
                 step.result = await self._agent.perform(step, self._job_for(step))
+                encode(step.result)  # A result that is not JSON is this step's failure.
             except Paused:
                 step.lost = True
             except Problem as problem:

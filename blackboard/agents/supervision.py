@@ -27,6 +27,7 @@ log.setLevel(logging.INFO)
 
 _news = msgspec.json.Decoder(pipe.News)
 _NOT_INHERITED = re.compile(r"BLACKBOARD_(\w*(TOKEN|SECRET)|DATABASE\w*|URL|SPACE|DATA)|PGPASSWORD")
+_DYING_SECONDS = 2
 _STEADY_SECONDS = 60
 """A worker that lived this long is restarted at once."""
 
@@ -43,7 +44,12 @@ async def end_process(process: Process) -> None:
             process.kill()
         else:
             os.killpg(process.pid, signal.SIGKILL)
-    await process.wait()
+    try:
+        async with asyncio.timeout(_DYING_SECONDS):
+            await process.wait()
+    except TimeoutError:
+        # asyncio waits for its pipes too, which a daemon that it started may hold for ever.
+        process._transport.close()  # type: ignore[attr-defined]
 
 
 class Supervised:

@@ -13,7 +13,7 @@ from blackboard.client.messages import Messages
 from blackboard.client.polling import POLL_SECONDS, polls
 from blackboard.client.shapes import Entry, Events, Evidence, Guard, Listing, Tuple, Write, Written, if_match
 from blackboard.client.tasks import Tasks
-from blackboard.client.transport import TRY_AGAIN, pauses, segment
+from blackboard.client.transport import is_passing, pauses, segment
 from blackboard.client.values import decode, encode
 from blackboard.errors import Problem
 
@@ -113,7 +113,7 @@ class AsyncClient(Tasks, Messages, Files):
                     page = await self.events(prefix, cursor=page.cursor, wait=POLL_SECONDS)
                     break
                 except Problem as problem:
-                    if problem.status not in TRY_AGAIN:
+                    if not is_passing(problem):
                         raise
                 await self._transport.pause(delay)
 

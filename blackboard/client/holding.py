@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from blackboard.client.requests import Requests
 from blackboard.client.shapes import Tuple
-from blackboard.client.transport import TRY_AGAIN, segment
+from blackboard.client.transport import is_passing, segment
 from blackboard.errors import Problem
 
 
@@ -37,7 +37,7 @@ async def holding(client: Requests, held: Held, seconds: float) -> AsyncIterator
             try:
                 await client.request("POST", f"{path}/renew", {})
             except Problem as problem:
-                held.lost = problem.status not in TRY_AGAIN
+                held.lost = not is_passing(problem)
 
     renewing = asyncio.create_task(renew())
     try:

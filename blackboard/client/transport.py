@@ -14,7 +14,6 @@ from yarl import URL
 from blackboard.errors import Problem
 
 DEFAULT_URL = "http://127.0.0.1:8750"
-TRY_AGAIN = frozenset({502, 503, 504})
 
 _PLAIN = re.compile(r"[A-Za-z0-9_-]*")
 _STANDARD_FIELDS = frozenset({"type", "title", "status", "code", "detail"})
@@ -23,6 +22,11 @@ _STANDARD_FIELDS = frozenset({"type", "title", "status", "code", "detail"})
 def segment(text: str) -> str:
     """Any text as one part of a path. Dots are escaped too, or a proxy would take ``..`` for a step up."""
     return text if _PLAIN.fullmatch(text) else quote(text, safe="").replace(".", "%2E")
+
+
+def is_passing(problem: Problem) -> bool:
+    """Whether it says nothing of the request, which may well succeed later."""
+    return problem.status in (502, 503, 504) or problem.code == "too_many_at_once"
 
 
 def pauses(first: float = 0.05, longest: float = 2) -> Iterator[float]:
@@ -116,7 +120,6 @@ class Transport(ABC):
             except Problem as problem:
                 give_up = give_up or time.monotonic() + retry_for
                 delay = max(next(delays), problem.extra.get("retry_after", 0))
-                passing = problem.status in TRY_AGAIN or problem.code == "too_many_at_once"
-                if not passing or not self.remote.reached or time.monotonic() + delay > give_up:
+                if not is_passing(problem) or not self.remote.reached or time.monotonic() + delay > give_up:
                     raise
             await self.pause(delay)
