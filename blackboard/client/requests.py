@@ -53,7 +53,7 @@ class Requests:
         self._headers = _authorization(os.environ.get("BLACKBOARD_TOKEN", "") if token is None else token)
         self._retry_for = retry_for
         self.url = self.remote.url
-        self.space = space or os.environ.get("BLACKBOARD_SPACE")
+        self.space = space or os.environ.get("BLACKBOARD_SPACE") or None
         self.trace_id: str | None = None
 
     async def __aenter__(self) -> Self:
