@@ -89,10 +89,12 @@ def test_existing_work_is_not_overwritten(tmp_path):
     assert (tmp_path / "README.md").read_text() == "mine"
 
 
-async def test_the_manual_shows_the_scaffold_and_a_watcher_that_works():
+async def test_the_manual_shows_the_scaffold_and_a_watcher_that_works(tmp_path):
     template = files("blackboard.agents").joinpath("templates", "agent.py.in").read_text()
     shown = documented("plugins.md", "class UnfinishedAgent")
     assert template.replace("$Class", "UnfinishedAgent").replace("$agent", "unfinished") == shown
+    scaffold("unfinished", tmp_path)
+    assert documented("plugins.md", "entry-points") in (tmp_path / "pyproject.toml").read_text()
 
     names = {}
     exec(documented("plugins.md", "class WordCount"), names)

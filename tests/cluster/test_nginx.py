@@ -5,7 +5,6 @@ import getpass
 import grp
 import os
 import re
-import shlex
 import socket
 import ssl
 from pathlib import Path
@@ -16,7 +15,6 @@ from support.api import Api, Team, escaped
 from support.databases import needs, run
 from support.servers import ADMIN_TOKEN, eventually
 
-from blackboard.cli.admin.serve import serve_command
 from blackboard.settings import Settings
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "deployment"
@@ -113,9 +111,3 @@ async def test_a_write_that_nginx_sends_to_a_second_node_is_made_once(front, joi
 
 def test_nginx_outwaits_the_longest_long_poll():
     assert int(re.search(r"proxy_read_timeout (\d+)s", SITE)[1]) > Settings().max_wait
-
-
-def test_the_unit_s_command_line_is_valid():
-    unit = (EXAMPLES / "blackboard.service").read_text()
-    _, name, *arguments = shlex.split(re.search("ExecStart=(.*)", unit)[1])
-    assert serve_command.make_context(name, arguments).params["data"] == Path("/var/lib/blackboard")

@@ -3,15 +3,14 @@ import hmac
 import re
 import sys
 import time
-from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 from support.api import Api
+from support.manual import documented, entry_points
 from support.servers import clean_environment, command
 
 SECRET = "a-signing-secret-for-tests"
-MANUAL = Path(__file__).parents[2] / "docs" / "integrations.md"
 
 
 class Slack:
@@ -122,15 +121,11 @@ async def test_a_link_is_for_one_account_and_ends_with_its_token(team, slack):
 
 
 async def test_the_manuals_plugin_adds_a_chat_tool(team, tmp_path):
-    (tmp_path / "board_mattermost.py").write_text(
-        MANUAL.read_text().partition("```python\n")[2].partition("```")[0]
-    )
+    (tmp_path / "board_mattermost.py").write_text(documented("integrations.md", "class Mattermost"))
     metadata = tmp_path / "board_mattermost-1.dist-info"
     metadata.mkdir()
     (metadata / "METADATA").write_text("Name: board-mattermost\nVersion: 1\n")
-    (metadata / "entry_points.txt").write_text(
-        "[blackboard.chat]\nmattermost = board_mattermost:Mattermost\n"
-    )
+    (metadata / "entry_points.txt").write_text(entry_points("integrations.md", "blackboard.chat"))
     _, out, _ = await command(
         "chat", "add", "mm", "--plugin", "--url", team.admin.url, "--token", team.admin.token
     )

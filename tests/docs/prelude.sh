@@ -68,3 +68,13 @@ soon_says() {
 python() {
   if [[ $1 == *.py ]]; then run-python "$@"; else command python "$@"; fi
 }
+
+# api TOKEN PATH CURL_OPTION...: a call in the team's space.
+api() {
+  curl -sS --fail-with-body -H "Authorization: Bearer $1" "$BLACKBOARD_URL/v1/spaces/team/$2" "${@:3}"
+}
+
+# Have the scripts use the environment of this test, since each would take a minute to make its own.
+lend_environment() {
+  echo 'prepare_environment() { ln -sfn "$TEST_ENVIRONMENT" "$1"; }' >scripts/environment.sh
+}

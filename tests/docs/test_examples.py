@@ -1,7 +1,7 @@
 """Each page's examples are run in order, as a reader would. CONTRIBUTING.md lists the marks."""
 
 import asyncio
-import json
+import functools
 import os
 import re
 import shlex
@@ -10,30 +10,28 @@ import signal
 import subprocess
 import sys
 import tempfile
-import tomllib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from support import forking
-from support.manual import DOCS, ROOT, Block, blocks
+from support.manual import DOCS, ROOT, Block, blocks, documented
 from support.servers import clean_environment
 from support.stand_ins import stand_ins
 
 from blackboard.arbiter import Layer
 from blackboard.arbiter.files.checking import check
-from blackboard.arbiter.files.layers import parse
-from blackboard.server.catalogue import load_catalogue
 
 HERE = Path(__file__).parent
 RUN = ("sh", "console", "python", "hidden")
 PAGES = {page.name: blocks(page) for page in sorted(DOCS.glob("*.md"))}
-# The README's marks are here, to keep its first screen clean. CI itself runs scripts/test.
+# The README's marks are here, to keep its first screen clean.
+ONE_TEST = "lend_environment; scripts/test -n0 tests/server/test_security_page.py"
 SCRIPTS, COMMANDS = blocks(ROOT / "README.rst")
 PAGES["README.rst"] = [
     Block("server", "none", 0, {}),
-    replace(SCRIPTS, marks={"slow": "", "with": [("scripts/test", "test -x scripts/test")]}),
+    replace(SCRIPTS, marks={"slow": "", "with": [("scripts/test", ONE_TEST)]}),
     replace(COMMANDS, marks={"slow": "", "exits": "3"}),
 ]
 WHOLE = bool(os.environ.get("WHOLE_MANUAL"))
@@ -152,6 +150,7 @@ async def test_a_page_runs(name, programs, tmp_path):
             BLACKBOARD_DATA=str(tmp_path / "data"),
             BROWSER="true",
             LOG=str(tmp_path / "log"),
+            TEST_ENVIRONMENT=sys.prefix,
             **variables,
         )
         code = await asyncio.to_thread(run_script, tmp_path, environment)
@@ -164,25 +163,25 @@ async def test_a_page_runs(name, programs, tmp_path):
             pytest.fail(f"The page shows:\n{shown}\nIt printed:\n{output.read_text()}", pytrace=False)
 
 
+@functools.cache
+def taken_by_other_tests():
+    source = "".join(path.read_text("utf-8") for path in HERE.parent.rglob("test_*.py"))
+    calls = re.findall(r'(?:documented|entry_points)\("([\w.-]+)", "([^"]+)"\)', source)
+    return {documented(page, holding) for page, holding in calls}
+
+
 @pytest.mark.parametrize("name", [name for name, found in PAGES.items() if found])
-def test_the_other_blocks_load(name):
-    for block in PAGES[name]:
-        assert block.marks.get("not run") != "", f"line {block.line} gives no reason"
-        if block.language == "python":
-            compile(block.text, f"{name}:{block.line}", "exec")
-        elif block.language == "json":
-            json.loads(block.text)
-        elif block.language == "toml":
-            tomllib.loads(block.text)
-        elif block.language == "yaml" and "not run" not in block.marks:
-            layer = Layer(f"{name}:{block.line}", block.text)
-            content = parse(layer).plain()
-            if "goal" in content:
-                load_catalogue().operations["tasks.submit"].parse_body(json.dumps(content).encode())
-            elif "cases" in content:
-                assert "file" in block.marks, "rule tests are saved, for `rules test` to run"
-            else:
-                checked = check([layer])
-                assert checked.errors == checked.warnings == []
-        else:
-            assert block.language in (*RUN, "server", "yaml", "text", "markdown", "mermaid", "ini", "js")
+def test_every_block_is_put_to_use(name):
+    for position, block in enumerate(PAGES[name]):
+        where = f"{name}:{block.line}"
+        if "not run" in block.marks:
+            assert block.marks["not run"], f"{where} gives no reason"
+        elif block.language == "yaml" and not re.search("^(goal|cases|scrape_configs):", block.text):
+            checked = check([Layer(where, block.text)])
+            assert checked.errors == checked.warnings == []
+        elif file := block.marks.get("file"):
+            # `rules test` finds the cases by the name of their rule file.
+            named = file.replace(".tests.", ".")
+            assert any(named in later.text for later in PAGES[name][position + 1 :]), f"{where} is not used"
+        elif block.language not in (*RUN, "server", "mermaid"):
+            assert block.text in taken_by_other_tests(), f"{where} is not used"

@@ -9,7 +9,6 @@ import itertools
 import random
 import sys
 import tempfile
-import time
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -96,8 +95,8 @@ class Load:
         often = {self.entries: 0.1, self.watchers: 0.3, self.tuples: 0.3}
         return often | dict.fromkeys([self.questions, self.steps, self.messages, self.tokens], 1.0)
 
-    async def repeat(self, job, pause, until):
-        for n in itertools.takewhile(lambda _: time.monotonic() < until, itertools.count()):
+    async def repeat(self, job, pause, going_on):
+        for n in itertools.takewhile(lambda _: going_on(), itertools.count()):
             await asyncio.gather(job(n), asyncio.sleep(pause))
             self.done[job.__name__] += 1
 
@@ -105,11 +104,15 @@ class Load:
 async def soak(server, seconds, seed):
     """Gives what was done, and the median memory and open files in each quarter of the run."""
     load = await Load(await Team.gather(server.admin), seed).prepare()
-    process, until, samples = psutil.Process(server.process.pid), time.monotonic() + seconds, []
+    process, samples = psutil.Process(server.process.pid), []
+
+    def going_on():
+        return len(samples) < 200
+
     async with asyncio.TaskGroup() as group:
         for job, pause in load.jobs().items():
-            group.create_task(load.repeat(job, pause, until))
-        while time.monotonic() < until:
+            group.create_task(load.repeat(job, pause, going_on))
+        while going_on():
             samples.append((process.memory_info().rss, process.num_fds()))
             if len(samples) % 20 == 0:
                 print(

@@ -5,7 +5,7 @@ import traceback
 
 import pytest
 from aiohttp import web
-from support.manual import documented
+from support.manual import documented, entry_points
 from support.model_server import chat, model_server, refusal
 
 from blackboard.models import Image, ModelError, Tool, Usage, open_embedder, open_model
@@ -181,7 +181,7 @@ async def test_a_provider_is_a_plugin(tmp_path, monkeypatch):
     (tmp_path / "echo_provider.py").write_text(documented("models.md", "class Echo"))
     (info := tmp_path / "echo-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: echo\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[blackboard.models]\necho = echo_provider:connect\n")
+    (info / "entry_points.txt").write_text(entry_points("models.md", "echo_provider"))
     monkeypatch.syspath_prepend(tmp_path)
     reply = await (await open_model("echo:any")).respond("Hello")
     assert reply.text == "Hello"

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import tomllib
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -64,6 +65,12 @@ def blocks(page):
 def documented(page, holding):
     """The text of the first block on a page of docs/ that holds some words."""
     return next(block.text for block in blocks(DOCS / page) if holding in block.text)
+
+
+def entry_points(page, holding):
+    """What a block of ``pyproject.toml`` becomes in an installed distribution's ``entry_points.txt``."""
+    ((group, points),) = tomllib.loads(documented(page, holding))["project"]["entry-points"].items()
+    return f"[{group}]\n" + "".join(f"{name} = {target}\n" for name, target in points.items())
 
 
 def inline(page, kind):
