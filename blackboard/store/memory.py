@@ -191,13 +191,12 @@ class MemoryIndex(ABC):
 
     async def unembedded(self, limit: int, scopes: Sequence[str] = ()) -> list[Indexed]:
         """The newest items that have no vector yet."""
-        where = f"WHERE u.scope IN ({marks(scopes)})" if scopes else ""
+        where = f"WHERE scope IN ({marks(scopes)})" if scopes else ""
+        # No join: with statistics from a long backlog, PostgreSQL would walk every item to find none left.
         found = await self.fetch(
-            f"SELECT i.* FROM memory_unembedded u JOIN memory_items i ON i.id = u.id {where} "
-            "ORDER BY u.id DESC LIMIT ?",
-            (*scopes, limit),
+            f"SELECT id FROM memory_unembedded {where} ORDER BY id DESC LIMIT ?", (*scopes, limit)
         )
-        return [Indexed(*record) for record in found]
+        return sorted(await self.items([id for (id,) in found]), reverse=True)
 
     async def set_vectors(self, embedder: str, vectors: Mapping[int, Vector | None]) -> None:
         """``None`` settles that an item gets no vector from this embedder."""
