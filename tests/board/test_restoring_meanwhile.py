@@ -172,7 +172,16 @@ async def test_a_restore_goes_on_when_its_caller_leaves(server, team):
         restoring.cancel()
         await eventually(lambda: not server.node.traffic._actors)
     await eventually(server.node.board.superseded.is_set)
-    await eventually(lambda: not list(server.options.data.glob("restoring-*")))
+
+
+async def test_a_crash_during_a_restore_would_leave_no_copy_of_the_backup(server, team):
+    backup = await back_up(server)
+    before = set(server.options.data.rglob("*"))
+    with Hold(ArrivingFiles, "__aenter__") as before_the_lock:
+        restoring = asyncio.create_task(put_back(server, backup))
+        await before_the_lock.reached()
+        assert set(server.options.data.rglob("*")) <= before
+    assert (await restoring).status == 200
 
 
 async def test_a_backup_that_cannot_be_read_again_leaves_the_files_of_the_board(server, team, tmp_path):

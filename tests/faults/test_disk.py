@@ -82,16 +82,18 @@ async def test_a_file_that_cannot_be_written_is_refused_clearly(http, tmp_path, 
         await server.stop()
 
 
-async def test_a_restore_and_a_start_with_no_room(http, tmp_path, faults):
-    faults.disk("full")
-    # The shim matches the start of a path, so only these files find the disk full.
-    for files in ("server.url", "restoring-"):
-        server = await ServerProcess(http, tmp_path, **faults.variables(tmp_path / files)).start()
-        try:
-            refusal = (await server.admin.call("POST", "/v1/restore", b"backup")).refusal
-            assert refusal == ((507, "no_room") if files == "restoring-" else (422, "bad_backup"))
-        finally:
-            await server.stop()
+@pytest.mark.parametrize("files", ["server.url", ""])
+async def test_a_start_and_a_restore_with_no_room(http, tmp_path, faults, files):
+    """The shim matches the start of a path, so either one file finds the disk full or all do."""
+    if files:
+        faults.disk("full")
+    server = await ServerProcess(http, tmp_path, **faults.variables(tmp_path / files)).start()
+    try:
+        faults.disk("full")
+        refusal = (await server.admin.call("POST", "/v1/restore", b"backup")).refusal
+        assert refusal == ((422, "bad_backup") if files else (507, "no_room"))
+    finally:
+        await server.stop()
 
 
 @needs("initdb")

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
@@ -101,8 +102,8 @@ def damaged(why: str) -> Problem:
     return Problem(422, "bad_backup", f"This is not a whole Blackboard backup: {why}.")
 
 
-async def unpacked(path: Path) -> Parts:
-    with gzip.open(path) as file:
+async def unpacked(backup: Path | BinaryIO) -> Parts:
+    with gzip.open(backup) as file:
 
         def read_part() -> Part:
             if (length := int.from_bytes(file.read(_LENGTH_BYTES))) > _LARGEST_PART:

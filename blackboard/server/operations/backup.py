@@ -1,14 +1,12 @@
 """Backing up and restoring the whole board while it is served."""
 
 import asyncio
-from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 
 from aiohttp import web
 
 from blackboard.board import SYSTEM, Transaction
-from blackboard.board.history.archive import packed, parts_of, unpacked
+from blackboard.board.history.archive import Parts, packed, parts_of, unpacked
 from blackboard.board.history.restoring import Restored, restore
 from blackboard.errors import Problem
 from blackboard.server.call import Call
@@ -32,9 +30,9 @@ async def back_up(call: Call) -> web.StreamResponse:
     return await call.stream(packed(parts), {"Content-Type": "application/gzip"})
 
 
-async def _receive(call: Call, path: Path) -> None:
+async def _receive(call: Call, descriptor: int) -> None:
     try:
-        with path.open("wb") as file:
+        with open(descriptor, "wb", closefd=False) as file:
             async for chunk in call.node.traffic.chunks(call.http):
                 await asyncio.to_thread(file.write, chunk)
     except ConnectionError:
@@ -58,12 +56,17 @@ async def restore_backup(
     """
 
     async def receive_and_restore() -> Restored:
-        with TemporaryDirectory(prefix="restoring-", dir=call.node.options.data) as folder:
-            path = Path(folder, "backup")
-            await _receive(call, path)
+        # It has no name, so a crash leaves no copy of the board where an erasure would miss it.
+        with TemporaryFile(dir=call.node.options.data, buffering=0) as file:
+
+            def from_the_start() -> Parts:
+                file.seek(0)
+                return unpacked(file)
+
+            await _receive(call, file.fileno())
             await call.refresh()
             return await restore(
-                partial(unpacked, path),
+                from_the_start,
                 call.board.store,
                 call.node.part(Storage).objects,
                 Access(keep_tokens=keep_tokens),
