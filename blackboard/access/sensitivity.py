@@ -20,7 +20,7 @@ _WORD = re.compile(b"sensitive")
 _MARK = re.compile(rb'"(?:[Ss]ensitive|SENSITIVE)"\s*:\s*(?:true|"(?i:true|yes)")')
 
 
-class Sensitivity(Struct):
+class Sensitivity(Struct, forbid_unknown_fields=True):
     sensitive: bool
 
 

@@ -3,7 +3,10 @@
 import json
 import re
 
+import msgspec
 import pytest
+
+from blackboard.server.catalogue import load_catalogue
 
 LENGTHS = {"string": "maxLength", "array": "maxItems", "object": "maxProperties"}
 FAR_ABOVE = 50
@@ -111,3 +114,14 @@ async def test_each_length_in_a_request_at_its_edge_and_far_above(capped):
             if reply.status != status or blamed not in reply.json["detail"] or len(reply.body) > 2048:
                 wrong.append(f"{method} {path}, {place} of {length}: {reply.body[:300]}")
     assert len(limits) > 150 and not wrong, "\n".join(wrong)
+
+
+def test_a_misspelt_field_is_refused_at_any_depth():
+    """A host's report is the exception: no person or agent writes one."""
+    operations = load_catalogue().operations
+    bodies = [
+        each.body_type for name, each in operations.items() if each.body_type and name != "hosts.report"
+    ]
+    _, structs = msgspec.json.schema_components(bodies)
+    fields = {name: schema for name, schema in structs.items() if "properties" in schema}
+    assert [name for name, schema in fields.items() if schema.get("additionalProperties", True)] == []
