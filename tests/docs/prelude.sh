@@ -76,5 +76,6 @@ api() {
 
 # Have the scripts use the environment of this test, since each would take a minute to make its own.
 lend_environment() {
+  export PYTHONSAFEPATH=1  # Or `python -m` would take the bare checkout for the installed package.
   echo 'prepare_environment() { ln -sfn "$TEST_ENVIRONMENT" "$1"; }' >scripts/environment.sh
 }
