@@ -14,7 +14,7 @@ from blackboard.board.replica import Replica
 from blackboard.board.transaction import Transaction
 from blackboard.errors import Problem
 from blackboard.settings import Settings
-from blackboard.store import Address, Event, Head, Store
+from blackboard.store import Address, Event, Head, Store, StoreUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,10 @@ class _Write(Struct, eq=False):
     error: Exception | None = None
 
 
+class _Spoilt(Exception):
+    """Nothing of a batch was written, and it is not known which of its writes is to blame."""
+
+
 class Board(Replica):
     def __init__(self, store: Store, head: Head, settings: Settings) -> None:
         super().__init__(store, head, settings)
@@ -61,8 +65,9 @@ class Board(Replica):
     ) -> asyncio.Future[T]:
         """Run ``work`` as one atomic step, and give its result once that is durable.
 
-        If it raises, nothing of it is written. The ``keys`` and ``rows`` that it will read are a hint: the
-        whole batch's are fetched in one trip.
+        If it raises, nothing of it is written. If a trigger fails on its batch it is run again, and only the
+        last run counts. The ``keys`` and ``rows`` that it will read are a hint: the whole batch's are
+        fetched in one trip.
         """
         queue = self._large if origin.size else self._queue
         if len(queue) >= self._crowded:
@@ -129,6 +134,13 @@ class Board(Replica):
     async def _answer(self, batch: list[_Write]) -> None:
         try:
             await self._commit(batch)
+        except _Spoilt:
+            # Halving ends with the one write that fails alone, at the price of a few more commits.
+            for write in batch:
+                write.error = None
+            await self._answer(batch[: len(batch) // 2])
+            await self._answer(batch[len(batch) // 2 :])
+            return
         except Exception as error:
             log.error("A commit failed: %s", error, exc_info=not isinstance(error, Problem))
             for write in batch:
@@ -147,10 +159,15 @@ class Board(Replica):
             if self.store.shared or self.superseded.is_set():
                 await self._catch_up(lock)
             tx = Transaction(lock, self._cache, self.head, self.now, self.settings)
-            await tx.expect([address for write in batch for address in write.keys])
-            await tx.prefetch_rows([key for write in batch for key in write.rows])
-            await self._stage(tx, batch)
-            await self._run_triggers(tx)
+            try:
+                await tx.expect([address for write in batch for address in write.keys])
+                await tx.prefetch_rows([key for write in batch for key in write.rows])
+                await self._stage(tx, batch)
+                await self._run_triggers(tx)
+            except Exception as error:
+                if len(batch) == 1 or isinstance(error, StoreUnavailable):
+                    raise
+                raise _Spoilt from error
             if not tx.events and not tx.changed_rows:
                 return
             for row in filter(None, tx.changed_rows.values()):

@@ -7,14 +7,13 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC
-from functools import partial
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from blackboard.board import Board, Origin, Transaction
 from blackboard.board.shapes import moment
-from blackboard.errors import to_be_retried
-from blackboard.store import StoreUnavailable
+from blackboard.errors import Problem, to_be_retried
+from blackboard.store import Row
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +23,10 @@ _STRIDE = 500
 _LOOK_SECONDS = 1.0
 """Between looks at the store anyway, for alarms that another node set and for a clock that jumps."""
 _RETRY_SECONDS = 30
+
+
+async def _put_off(tx: Transaction, row: Row) -> None:
+    tx.set_row(row.key, row.value, due=tx.now + _RETRY_SECONDS)
 
 
 class Alarms:
@@ -69,28 +72,29 @@ class Alarms:
             if not due:
                 self._wake_at(alarms[0][1])
                 return
-            await asyncio.gather(
-                *(
-                    self._board.write(Origin.of_server("alarm"), partial(self._once, key), rows=[key])
-                    for key in due
-                )
+            outcomes = await asyncio.gather(
+                *(self._if_due(key, self._once) for key in due), return_exceptions=True
             )
+            for key, error in zip(due, outcomes, strict=True):
+                if isinstance(error, Problem) and error.status == 503:
+                    raise error
+                if error is not None:
+                    # In a write of its own, because what failed may be a trigger, after the alarm had rung.
+                    log.error("The alarm %r failed, and will ring again", key, exc_info=error)
+                    await self._if_due(key, _put_off)
 
-    async def _once(self, key: str, tx: Transaction) -> None:
-        row = await tx.row(key)
-        if row is None or row.due is None or row.due > tx.now:
-            return
-        kind, _, name = key.partition("/")
-        savepoint = tx.savepoint()
-        tx.drop_row(key)
-        try:
-            await self._ring(tx, kind, name, row.value)
-        except StoreUnavailable:
-            raise
-        except Exception:
-            log.exception("The alarm %r failed, and will ring again", key)
-            tx.roll_back(savepoint)
-            tx.set_row(key, row.value, due=tx.now + _RETRY_SECONDS)
+    def _if_due(self, key: str, act: Callable[[Transaction, Row], Awaitable[None]]) -> Awaitable[None]:
+        async def work(tx: Transaction) -> None:
+            row = await tx.row(key)
+            if row is not None and row.due is not None and row.due <= tx.now:
+                await act(tx, row)
+
+        return self._board.write(Origin.of_server("alarm"), work, rows=[key])
+
+    async def _once(self, tx: Transaction, row: Row) -> None:
+        kind, _, name = row.key.partition("/")
+        tx.drop_row(row.key)
+        await self._ring(tx, kind, name, row.value)
 
     async def _sweep(self) -> None:
         async def drop_expired(tx: Transaction) -> None:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 import pytest
+from support.interleaving import in_one_commit
 from support.servers import Server, eventually
 
 from blackboard.server.operations.mcp import Mcp
@@ -25,7 +26,7 @@ def fail_once(owner, method, error):
 
 
 def fail_one_commit(board, type):
-    """As a fault in a trigger does, which fails every write of its batch."""
+    """As a passing fault in a trigger does."""
 
     async def trigger(tx, events):
         if any(event.type == type for event in events):
@@ -33,6 +34,44 @@ def fail_one_commit(board, type):
             raise KeyError(type)
 
     board.triggers.append(trigger)
+
+
+def always_fail_on(board, key):
+    async def trigger(tx, events):
+        if any(event.key == key for event in events):
+            raise KeyError(key)
+
+    board.triggers.append(trigger)
+
+
+async def test_a_write_that_a_trigger_fails_on_takes_no_other_with_it(server, team):
+    always_fail_on(server.node.board, "bad")
+    unless_bad = {"checks": [{"key": "bad", "version": 0}], "writes": [{"key": "after", "value": 3}]}
+    replies = await in_one_commit(
+        server,
+        team.ana.call("PUT", "S/entries/before", 1, headers={"Idempotency-Key": "first"}),
+        team.bo.call("PUT", "S/entries/bad", 2),
+        # Refused at the first try, because of a write that then never happened.
+        team.ana.call("POST", "S/txn", unless_bad),
+        team.ana.call("PUT", "S/entries/before", 4),
+    )
+    assert [reply.status // 100 for reply in replies] == [2, 5, 2, 4]
+    assert [event["key"] for event in await team.ana.all_events()] == ["brief", "before", "after"]
+
+
+async def test_an_alarm_that_a_trigger_fails_on_waits_and_holds_up_no_other(server, team):
+    server.stop_clock()
+    board = server.node.board
+    for key in ("bad", "good"):
+        await team.ana.put(f"S/entries/{key}", 1, ttl=3600)
+    always_fail_on(board, "bad")
+    server.skip(3600)
+
+    async def put_off():
+        return (await board.row("expiry/team/bad")).due > board.now
+
+    await eventually(put_off)
+    assert (await team.ana.all_events("good"))[-1]["type"] == "entry.expired"
 
 
 @pytest.mark.parametrize("database", [None])

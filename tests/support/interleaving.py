@@ -32,3 +32,18 @@ class Hold:
     def __exit__(self, *_):
         self._patch.stop()
         self._go_on.set()
+
+
+async def in_one_commit(server, *calls):
+    """Make these calls so that their writes share a batch, in this order. Gives their results."""
+    board, made = server.node.board, []
+    with Hold(board, "_commit") as hold:
+        flushed = asyncio.ensure_future(board.flush())
+        await hold.reached()
+        for call in calls:
+            made.append(asyncio.ensure_future(call))
+            await eventually(
+                lambda: sum(w.origin.caller.actor != "server" for w in board._queue) == len(made)
+            )
+    await flushed
+    return await asyncio.gather(*made)
