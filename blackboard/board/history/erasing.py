@@ -6,7 +6,7 @@ be tried against guesses. A record in the same commit says what the event's dige
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence, Set
 from contextlib import suppress
 from functools import partial
 
@@ -60,11 +60,12 @@ class Eraser:
         board: Board,
         origin: Origin,
         secret: str,
+        ids: Set[str],
         dry_run: bool,
         rewritten: Callable[[Transaction, Sequence[Event]], Awaitable[None]],
     ) -> None:
         self.erasure = Erasure(dry_run)
-        self.redactor = Redactor(secret)
+        self.redactor = Redactor(secret, ids)
         self._board = board
         self._origin = origin
         self._secret = secret

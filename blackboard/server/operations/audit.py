@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from blackboard.access.people import all_agents, all_people
 from blackboard.access.spaces import Space, space_key
-from blackboard.board import SYSTEM, Event, Transaction
+from blackboard.board import SYSTEM, Event, Transaction, View
 from blackboard.board.history import audit
 from blackboard.board.history.audit import Filters, Record
 from blackboard.board.history.erasing import UNSETTLED, Eraser, Erasure
@@ -25,6 +25,10 @@ from blackboard.server.catalogue import Feature, Who
 from blackboard.server.node import Node
 from blackboard.server.operations.files import Storage
 from blackboard.sessions.grounding.evidence import forget_texts
+from blackboard.sessions.panels.questions import QUESTIONS
+from blackboard.sessions.review.reviews import REVIEWS
+from blackboard.sessions.session import SESSIONS
+from blackboard.tasks.records import TASKS
 
 feature = Feature("Audit")
 
@@ -124,12 +128,28 @@ class Secret(Body):
     dry_run: bool = False
 
 
+async def _space_names(view: View) -> list[str]:
+    return [value_of(event, Space).name async for event in view.entries(SYSTEM, space_key(""))]
+
+
+async def _ids_holding(view: View, text: str) -> set[str]:
+    """Of the ids that callers choose, and by which the server's own entries point to each other."""
+    return {
+        id
+        for space in await _space_names(view)
+        for prefix in (QUESTIONS, SESSIONS, REVIEWS, TASKS)
+        async for event in view.entries(space, prefix)
+        for id in event.key.split("/")
+        if text in id
+    }
+
+
 async def _vocabulary(call: Call) -> str:
     """The server's own entries are read by these words and names, and would break if one lost a part."""
     board = call.board
     names = await all_people(board)
     names += [agent.name for agent in await all_agents(board) if agent.people or agent.installed]
-    names += [value_of(event, Space).name async for event in board.entries(SYSTEM, space_key(""))]
+    names += await _space_names(board)
     return "\0".join([MARK, bytes(await call.node.perform("service.openapi", call.caller)).decode(), *names])
 
 
@@ -156,7 +176,8 @@ async def _erase(call: Call, secret: Secret) -> Erasure:
         for hook in node.catalogue.erasures:
             await hook(node, tx, events)
 
-    eraser = Eraser(board, call.origin, secret.text, secret.dry_run, rewritten)
+    ids = await _ids_holding(board, secret.text)
+    eraser = Eraser(board, call.origin, secret.text, ids, secret.dry_run, rewritten)
     erasure = eraser.erasure
     await eraser.from_log()
     await eraser.from_files(node.part(Storage).objects)

@@ -15,6 +15,7 @@ from blackboard.arbiter.hindsight.past import Past
 from blackboard.arbiter.learning.history import History
 from blackboard.arbiter.learning.learnt import Learnt
 from blackboard.board import SYSTEM, Board, Event, Origin, Transaction
+from blackboard.board.history.verifying import ERASED
 from blackboard.sessions.panels.questions import QUESTIONS
 from blackboard.sessions.rules.decisions import Decisions
 from blackboard.sessions.rules.rulebook import SERVER_RULES, SPACE_RULES, Rulebook, learnt_key
@@ -52,6 +53,8 @@ class Learner:
         self._rulebook = rulebook
         self._readings: dict[str, _Reading] = {}
         self._changed: dict[str, None] = {}
+        self._erased: set[str] = set()
+        """Spaces whose reading may hold an erased option, which a fit would write back."""
         self._busy = asyncio.Event()
         self._waiting: dict[str, asyncio.Event] = {}
 
@@ -65,6 +68,8 @@ class Learner:
         for event in events:
             if event.key.startswith(QUESTIONS):
                 self._changed[event.space] = None
+                if event.type == ERASED:
+                    self._erased.add(event.space)
             elif event.space == SYSTEM and event.key.startswith(SPACE_RULES):
                 self._changed[event.key.removeprefix(SPACE_RULES)] = None
             elif event.space == SYSTEM and event.key == SERVER_RULES:
@@ -88,6 +93,9 @@ class Learner:
     async def _learn(self, space: str) -> None:
         rules = await self._rulebook.in_force(self._board, space)
         reading = self._readings.pop(space, None)
+        if space in self._erased:
+            self._erased.remove(space)
+            reading = None
         if not rules.learns:
             return
         if reading is None or reading.rules.hash != rules.hash:
@@ -113,6 +121,8 @@ class Learner:
         learnt = await asyncio.to_thread(_fit, history)
 
         async def keep(tx: Transaction) -> None:
+            if space in self._erased:
+                return
             latest = await tx.latest(space, key)
             if latest is None or latest.value is None or latest.version == stored.version:
                 version = latest.version + 1 if latest else 1
