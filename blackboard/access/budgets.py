@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from blackboard.arbiter.sections.models import Budget, ModelChoice, ModelRules
 from blackboard.board import Origin, Transaction, View, team_of
 from blackboard.board.shapes import moment
+from blackboard.board.transaction import storable
 from blackboard.errors import Problem
 
 CALLS, USAGE = "model-call/", "usage/"
@@ -125,6 +126,10 @@ class Tally(NamedTuple):
     reported: int
 
 
+def _usage_row(call: Reservation) -> str:
+    return f"{USAGE}{_periods(call.time)['day']}/{msgspec.json.encode(call.spender).decode()}"
+
+
 async def reserve(
     tx: Transaction,
     rules: ModelRules,
@@ -134,6 +139,7 @@ async def reserve(
     session: Tally | None = None,
 ) -> None:
     """Near the end of a budget this shortens ``call.output_tokens`` before it refuses."""
+    storable(_usage_row(call))  # Or it could never be settled, and would hold its share for good.
     choice = call.choice
     limits = [(budget, await _spent(tx, row)) for budget, row in _binding(rules, call.spender, call.time)]
     if call.allowance:
@@ -226,7 +232,7 @@ async def settle(
     used, held = Used(1, *tokens, call.choice.cost(*tokens)), call.choice.cost(*reserved)
     await _charge(tx, call, Spent(sum(tokens) - sum(reserved), used.cost - held, -1, -sum(reserved), -held))
     tx.drop_row(CALLS + id)
-    row = f"{USAGE}{_periods(call.time)['day']}/{msgspec.json.encode(spender).decode()}"
+    row = _usage_row(call)
     total = await tx.load_row(row, Used) or Used()
     total.add(used)
     tx.set_row(row, total)

@@ -38,7 +38,7 @@ def _json(value: object) -> bytes:
     return value if isinstance(value, bytes) else _encode(value)
 
 
-def _storable(key: str) -> str:
+def storable(key: str) -> str:
     """What PostgreSQL cannot index must fail its own write here, and not the whole batch there."""
     if "\0" in key or (len(key) > _LONGEST_KEY_BYTES // 4 and len(key.encode()) > _LONGEST_KEY_BYTES):
         raise Problem(422, "bad_key", "A name in this request holds U+0000 or is too long.")
@@ -240,7 +240,7 @@ class Transaction(View):
         event = Event(
             previous.revision + 1,
             space,
-            _storable(key),
+            storable(key),
             version,
             type,
             caller.actor,
@@ -266,11 +266,11 @@ class Transaction(View):
         self, key: str, value: object = b"", *, expires: float | None = None, due: float | None = None
     ) -> None:
         """With ``due``, the row rings then as an alarm of the kind that its key's first part names."""
-        row = self.changed_rows[key] = Row(_storable(key), _json(value), expires, due)
+        row = self.changed_rows[key] = Row(storable(key), _json(value), expires, due)
         self._row_changes.append((key, row))
 
     def drop_row(self, key: str) -> None:
-        self.changed_rows[_storable(key)] = None
+        self.changed_rows[storable(key)] = None
         self._row_changes.append((key, None))
 
     @contextmanager
