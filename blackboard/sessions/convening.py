@@ -29,7 +29,7 @@ from blackboard.sessions.panels.questions import (
     load_questions,
     save,
 )
-from blackboard.sessions.panels.reopening import check_may_drop, close_question
+from blackboard.sessions.panels.reopening import close_question
 from blackboard.sessions.panels.seating import Panel, seats_for, with_seats
 from blackboard.sessions.panels.settling import settle, time_up
 from blackboard.sessions.rules.rulebook import Rulebook
@@ -201,7 +201,6 @@ async def close_session(tx: Transaction, session: Session, reason: str = "") -> 
     dismiss_stage(tx, session)
     await move(tx, session, "closed", reason)
     for question in await load_questions(tx, session.space, session.questions):
-        check_may_drop(tx.origin.caller, question)
         await close_question(tx, question, reason)
 
 

@@ -214,3 +214,15 @@ async def test_a_new_version_still_waits_for_a_question_that_the_owner_added(des
     assert report["session"] != session
     assert [each["question"] for each in report["waiting"]] == ["legal"]
     assert [each["code"] for each in (await desk.rule("yes"))["waiting"]] == ["signoff"]
+
+
+async def test_a_changed_ruling_that_closes_the_last_gap_asks_for_the_sign_off(desk):
+    await desk.review(desk.complete.replace("## Compatibility\n\n", "## Limits\n\n"))
+    await desk.rule("missing")
+    document = "S/entries/reviews/doc/v1"
+    source = (await desk.ana.get(document))["value"]
+    edited = source | {"text": source["text"].replace("The old download", "Our old download")}
+    await desk.ana.put(document, edited, headers={"If-Match": "*"})
+    assert [each["code"] for each in await desk.inbox()] == ["stale_evidence"]
+    assert (await desk.rule("covered"))["outcome"] == "waiting"
+    assert [each["code"] for each in await desk.inbox()] == ["signoff"]

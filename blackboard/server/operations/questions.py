@@ -28,9 +28,10 @@ from blackboard.sessions.panels.questions import (
     find_question,
 )
 from blackboard.sessions.panels.settling import apply_ruling, time_up
-from blackboard.sessions.session import Id, Session, progress_row
+from blackboard.sessions.session import SESSIONS, Id, Session, progress_row
 from blackboard.sessions.views import QuestionView, view_of
 from blackboard.sessions.work import work_of
+from blackboard.store import Address
 
 feature = Feature("Questions")
 
@@ -188,11 +189,18 @@ _ENDINGS: dict[str, type[Question] | type[Session]] = {
 
 @feature.trigger
 async def tell_parents(node: Node, tx: Transaction, events: Sequence[Event]) -> None:
+    """Each is read as it is now: a later write of the batch, or stale evidence, may have reopened it."""
+    endings: dict[Address, type[Question] | type[Session]] = {}
     for event in events:
-        if event.type in _ENDINGS and event.value:
-            ended: Question | Session = msgspec.json.decode(event.value, type=_ENDINGS[event.type])
-            if ended.parent:
-                await node.catalogue.endings[ended.parent.kind](node, tx, ended.parent.name, ended)
+        if event.type in _ENDINGS:
+            endings[event.space, event.key] = _ENDINGS[event.type]
+            # A ruling that is changed gives a session another outcome, though its state stays the same.
+            if event.type == "question.ruled" and (session := value_of(event, Question).session):
+                endings[event.space, SESSIONS + session] = Session
+    for address, shape in endings.items():
+        ended: Question | Session | None = await tx.load(*address, shape)
+        if ended and ended.parent and ended.ended:
+            await node.catalogue.endings[ended.parent.kind](node, tx, ended.parent.name, ended)
 
 
 class QuestionWork(Struct, kw_only=True):

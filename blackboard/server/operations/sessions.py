@@ -19,7 +19,7 @@ from blackboard.sessions import convening
 from blackboard.sessions.convening import NewSession
 from blackboard.sessions.lifecycle import State
 from blackboard.sessions.panels.opinions import Prose
-from blackboard.sessions.panels.questions import NewQuestion, Question, find_question
+from blackboard.sessions.panels.questions import NewQuestion, Question, find_question, load_questions
 from blackboard.sessions.panels.reopening import check_may_drop, close_question, reopen_question
 from blackboard.sessions.panels.seating import Panel
 from blackboard.sessions.session import SESSIONS, Id, Session, check_owner, find_session, load_session
@@ -166,7 +166,13 @@ class Why(Body):
 @feature.operation("POST S/sessions/{id}/close", "sessions.close", action="ask")
 async def close_session(call: Call, space: str, id: Id, body: Why) -> Linked:
     """End a session that you own, for good. What is undecided is closed with no answer."""
-    return await _change(call, space, id, lambda tx, s: convening.close_session(tx, s, body.reason))
+
+    async def change(tx: Transaction, session: Session) -> None:
+        for question in await load_questions(tx, space, session.questions):
+            check_may_drop(call.caller, question)
+        await convening.close_session(tx, session, body.reason)
+
+    return await _change(call, space, id, change)
 
 
 @feature.operation("POST S/sessions/{id}/questions", "sessions.ask", action="ask")

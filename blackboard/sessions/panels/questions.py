@@ -1,5 +1,6 @@
 """Questions: what one is, and putting it to a panel."""
 
+import math
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -50,7 +51,7 @@ class NewQuestion(Struct, kw_only=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.numeric == bool(self.options):
             raise ValueError("give either `options` or `numeric: true`")
-        if self.range and not (self.numeric and self.range[0] < self.range[1]):
+        if self.range and not (self.numeric and 0 < self.range[1] - self.range[0] < math.inf):
             raise ValueError("`range` is the lowest and the highest answer of a numeric question")
         for name, items in (("panel", self.panel), ("options", self.options)):
             if len(set(items)) < len(items):
@@ -162,6 +163,10 @@ class Question(Struct, kw_only=True):
     @property
     def undecided(self) -> bool:
         return self.state in ("open", "escalated")
+
+    @property
+    def ended(self) -> bool:
+        return not self.undecided
 
     def seat_of(self, caller: Caller) -> Seat | None:
         return seat_among(self.seats, caller)
