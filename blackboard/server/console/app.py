@@ -77,7 +77,7 @@ async def _answer(visit: Visit) -> web.StreamResponse:
         # A slow upload may have outlasted its sign-in.
         visit.caller = await logins.signed_in(board, visit.secret)
         if not hmac.compare_digest(visit.field("csrf").encode(errors="replace"), visit.csrf.encode()):
-            raise Problem(403, "stale_form", "This form is from another sign-in. Reload the page.")
+            raise Problem(403, "stale_form", "This form was from another sign-in. Send it again.")
     return await page.handler(visit, **parameters)
 
 

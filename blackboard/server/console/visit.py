@@ -2,10 +2,14 @@
 
 import asyncio
 import hmac
+import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import cached_property
+from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
+import msgspec
 from aiohttp import web
 
 from blackboard.access.spaces import Space
@@ -16,6 +20,7 @@ from blackboard.server.console import assets
 from blackboard.server.console.templating import render
 from blackboard.server.http import ANONYMOUS
 from blackboard.server.node import Node
+from blackboard.server.repeats import Once, Repeated
 from blackboard.server.router import Router
 from blackboard.sessions.escalations import ESCALATIONS
 
@@ -69,6 +74,13 @@ class Visit:
     def csrf(self) -> str:
         return hmac.new(self.secret.encode(errors="replace"), b"csrf", "sha256").hexdigest()
 
+    @cached_property
+    def attempt(self) -> str:
+        """The same for a form that is sent again unchanged, because its answer was lost."""
+        fields = [(name, value) for name, value in self.form.items() if name != "csrf"]
+        mark = self.field("attempt") or secrets.token_hex()
+        return sha256(ascii([mark, self.path, fields]).encode()).hexdigest()
+
     def field(self, name: str, *, exact: bool = False) -> str:
         """From the form, or else the query."""
         given = self.form.get(name) or self.request.query.get(name, "")
@@ -109,6 +121,15 @@ class Visit:
     async def do(self, operation: str, body: object = None, /, **parameters: object) -> Any:
         given = {name: value for name, value in parameters.items() if value is not None}
         return await self.node.perform(operation, self.caller, given, body)
+
+    async def once(self, operation: str, body: object, /, **parameters: object) -> Any:
+        """Do what a form asks, unless it was done at an earlier try. Gives the answer as plain data."""
+        once = Once(self.caller, self.attempt, b"", False)
+        try:
+            answer = await self.node.perform(operation, self.caller, parameters, body, once=once)
+        except Repeated as repeat:
+            answer = repeat.first.answer
+        return msgspec.json.decode(msgspec.json.encode(answer))
 
     async def maybe(self, operation: str, body: object = None, /, **parameters: object) -> Any:
         """None where there is no such thing, or it is not for this person to see."""

@@ -73,7 +73,7 @@ async def rule(visit: Visit, id: str) -> web.Response:
     shown: EscalationView = await visit.do("escalations.get", id=id)
     given = visit.answer(shown.options)
     try:
-        await visit.do("escalations.rule", {"answer": given, "reason": visit.field("reason")}, id=id)
+        await visit.once("escalations.rule", {"answer": given, "reason": visit.field("reason")}, id=id)
     except Problem as problem:
         if problem.code not in ("already_ruled", "withdrawn"):
             raise

@@ -1,6 +1,5 @@
 """The list of sessions, and starting a review or a brainstorm."""
 
-import secrets
 from pathlib import PurePath
 from typing import Any
 
@@ -54,7 +53,7 @@ async def start_review(visit: Visit) -> web.Response:
 
 @page("POST /brainstorms")
 async def start_brainstorm(visit: Visit) -> web.Response:
-    id, topic, model = f"ideas-{secrets.token_hex(3)}", visit.field("topic"), visit.field("model")
+    id, topic, model = f"ideas-{visit.attempt[:6]}", visit.field("topic"), visit.field("model")
     if not topic:
         raise Problem(422, "invalid_request", "Type a topic.")
     space, agents = await _room(visit, id)
@@ -69,5 +68,5 @@ async def start_brainstorm(visit: Visit) -> web.Response:
         "participants": space.members,
         "deadline": _BRAINSTORM_SECONDS,
     }
-    await visit.do("sessions.open", body, space=space.name)
+    await visit.once("sessions.open", body, space=space.name)
     return visit.go(visit.url("sessions", space.name, id))

@@ -25,7 +25,7 @@ async def give_opinion(visit: Visit, space: str, id: str) -> web.Response:
 @page("POST /sessions/{space}/{id}/{act}")
 async def act_in_session(visit: Visit, space: str, id: str, act: str) -> web.Response:
     async def do(operation: str, body: object = None, **more: object) -> None:
-        await visit.do(operation, body, space=space, id=id, **more)
+        await visit.once(operation, body, space=space, id=id, **more)
 
     notice = ""
     match act:

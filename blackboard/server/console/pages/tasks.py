@@ -25,8 +25,8 @@ async def tasks(visit: Visit) -> web.Response:
 async def submit(visit: Visit) -> web.Response:
     space = visit.field("space")
     body = {"goal": visit.field("goal"), "review_plan": bool(visit.field("review"))}
-    submitted = await visit.do("tasks.submit", body, space=space)
-    return visit.go(visit.url("tasks", space, submitted.id))
+    submitted = await visit.once("tasks.submit", body, space=space)
+    return visit.go(visit.url("tasks", space, submitted["id"]))
 
 
 @page("GET /tasks/{space}/{id}")

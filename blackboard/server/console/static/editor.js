@@ -1,6 +1,7 @@
 // The rule editor: numbered lines behind the field, with each error on its own line.
 
-import { explain, fill, request } from "./request.js";
+import { post } from "./live.js";
+import { explain, fill } from "./request.js";
 
 const TYPING_MS = 300;
 
@@ -23,7 +24,7 @@ function drawLines() {
 async function check() {
   const text = field.value;
   try {
-    const response = await request(field.dataset.check, { method: "POST", body: new FormData(field.form) });
+    const response = await post(field.dataset.check, new FormData(field.form));
     if (text === field.value) await fill(findings, response);
   } catch (error) {
     findings.textContent = explain(error);

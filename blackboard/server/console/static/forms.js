@@ -1,7 +1,10 @@
 // Forms are sent without leaving the page, so that a refusal appears beside what was typed.
 
-import { redraw } from "./live.js";
+import { post, tryToRedraw } from "./live.js";
 import { explain, fill, request } from "./request.js";
+
+// A form keeps its mark until it succeeds, so that the server knows it again if only the answer was lost.
+const attempts = new WeakMap();
 
 function complain(place, message) {
   place.querySelector(":scope > .error")?.remove();
@@ -12,27 +15,38 @@ function complain(place, message) {
   place.append(line);
 }
 
-async function go(address, form) {
+// What was typed while the form was on its way stays.
+function clear(form, sent) {
+  const fields = [...form.elements].filter(({ type }) => type === "text" || type === "textarea");
+  const left = fields.map(({ name, value }) => (value.startsWith(sent.get(name)) ? value.slice(sent.get(name).length) : value));
+  form.reset();
+  fields.forEach((field, position) => (field.value = left[position]));
+}
+
+async function go(address, form, sent) {
   const target = new URL(address, location);
   const here = target.pathname + target.search === location.pathname + location.search;
   if (!here) return location.assign(target);
   if ("anew" in form.dataset) return location.reload();
-  form.reset();
+  clear(form, sent);
   form.closest("[popover]")?.hidePopover();
   form.closest("details.aside")?.removeAttribute("open");
-  await redraw("acting");
+  await tryToRedraw("acting");
   form.removeAttribute("aria-busy");
 }
 
 async function send(form, button) {
   const body = new FormData(form, button);
+  if (!attempts.has(form)) attempts.set(form, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  body.set("attempt", attempts.get(form));
   form.setAttribute("aria-busy", "true");
   complain(form, "");
   try {
-    const response = await request(form.getAttribute("action"), { method: "POST", body });
-    if (response.headers.has("Location")) return await go(response.headers.get("Location"), form);
+    const response = await post(form.getAttribute("action"), body);
+    attempts.delete(form);
+    if (response.headers.has("Location")) return await go(response.headers.get("Location"), form, body);
     await fill(document.getElementById(form.dataset.into), response);
-    await redraw();
+    await tryToRedraw();
   } catch (error) {
     complain(form, explain(error));
     for (const field of form.querySelectorAll("[data-send]")) field.value = "";

@@ -23,7 +23,7 @@ export function announce(text) {
 }
 
 // A page that is only following leaves the notice that a form has set for the page that it leads to.
-export async function redraw(why = "following") {
+async function redraw(why = "following") {
   const drawing = ++drawings;
   const response = await request(page.address, { why, signal: AbortSignal.timeout(SLACK_SECONDS * 3000) });
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -31,9 +31,24 @@ export async function redraw(why = "following") {
   if (drawing !== drawings) return;
   const address = page.address;
   morph(document.getElementById("app"), fresh.getElementById("app"));
+  // A form that is kept as it stands must follow a new sign-in too.
+  for (const field of document.getElementsByName("csrf")) field.value = fresh.querySelector("[name=csrf]").value;
   Object.assign(page, fresh.body.dataset);
   document.title = fresh.title;
   if (page.address !== address) document.dispatchEvent(new Event("arrived"));
+}
+
+// After a form. A failure is for `follow` to tell of: it must not read as if the form had failed.
+export const tryToRedraw = (why) => redraw(why).catch(() => {});
+
+// A form from before a new sign-in is not sent again by itself, since that may be another person's.
+export async function post(url, body) {
+  try {
+    return await request(url, { method: "POST", body });
+  } catch (error) {
+    if (error.code === "stale_form") await tryToRedraw();
+    throw error;
+  }
 }
 
 async function changed() {
@@ -53,7 +68,7 @@ function tell(message) {
 }
 
 function trouble(error) {
-  if (error.status === 401) return "You are signed out. Reload the page to sign in again.";
+  if (error.status === 401) return "You are signed out. To keep what you typed, sign in again in another tab.";
   if (error.status === 403 || error.status === 404) return `This page is no longer current. ${error.message}`;
   return "Connection lost, so this page may be out of date. Reconnecting…";
 }

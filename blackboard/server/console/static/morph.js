@@ -19,8 +19,13 @@ export function morph(old, fresh) {
 }
 
 // Children pair up by id, or else in order among those of the same tag and class.
+// Options pair up by value, or the one that is chosen would turn into its neighbour.
+function kind(node) {
+  if (node.nodeName === "OPTION") return `OPTION=${node.value}`;
+  return idOf(node) ?? `${node.nodeName}.${node.getAttribute?.("class") ?? ""}`;
+}
+
 function morphChildren(old, fresh) {
-  const kind = (node) => idOf(node) ?? `${node.nodeName}.${node.getAttribute?.("class") ?? ""}`;
   const unused = Map.groupBy([...old.childNodes].reverse(), kind);
   const wanted = [...fresh.childNodes].map((child) => {
     const match = unused.get(kind(child))?.pop();

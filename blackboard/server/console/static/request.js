@@ -1,17 +1,17 @@
 // Asking the server, which answers this header with a problem document in place of an error page.
 
 export class Refusal extends Error {
-  constructor(status, detail) {
+  constructor(status, { code, detail = `The server answered ${status}.` }) {
     super(detail);
     this.status = status;
+    this.code = code;
   }
 }
 
 export async function request(url, { why = "acting", ...options } = {}) {
   const response = await fetch(url, { ...options, headers: { "Console-Script": why } });
   if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, problem.detail ?? `The server answered ${response.status}.`);
+  throw new Refusal(response.status, await response.json().catch(() => ({})));
 }
 
 export function explain(error) {
