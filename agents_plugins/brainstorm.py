@@ -65,7 +65,7 @@ async def _background(model: Model, topic: str, documents: Sequence[Entry]) -> s
     room = model.room(system=_SYSTEM, shape=Thoughts) // 2 - model.count_tokens(topic)
     while (size := model.count_tokens(text)) > room:
         notes = []
-        for part in parts(split(text, "text").passages, room, model.count_tokens):
+        for part in parts(split(text, "text").everything, room, model.count_tokens):
             prompt = fenced(f"Topic: {topic}\n\n{part}") + f"\n\n{_NOTES}"
             notes.append(
                 (await model.respond(prompt, system=_SYSTEM, shape=Notes, kind="brainstorm")).value.notes

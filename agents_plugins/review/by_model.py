@@ -135,7 +135,7 @@ class Reviewer:
         # A retry repeats the prompt with a complaint, which needs room too.
         room = int(0.9 * self._model.room(system=_SYSTEM, shape=shape)) - count(prompt("", some))
         texts = list(parts(passages, room, count))
-        whole = len(texts) == 1 and len(passages) == len(self._document.passages)
+        whole = len(texts) == 1 and len(passages) == len(self._document.everything)
         return [prompt(text, "the whole document" if whole else some) for text in texts]
 
     def _check_judgement(self, judgement: Judgement) -> str | None:

@@ -18,7 +18,7 @@ def by_relevance(passages: Sequence[Passage], topic: Topic) -> list[Passage]:
 def within(document: Document, lines: Iterable[tuple[int, int]]) -> list[Passage]:
     """The passages that begin in any of these ranges of lines."""
     wanted = {line for first, last in lines for line in range(first, last + 1)}
-    return [passage for passage in document.passages if passage.line in wanted]
+    return [passage for passage in document.everything if passage.line in wanted]
 
 
 def parts(passages: Sequence[Passage], room: int, count_tokens: Callable[[str], int]) -> Iterator[str]:

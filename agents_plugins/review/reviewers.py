@@ -52,7 +52,8 @@ class Latest(Generic[T]):
 
     async def of(self, question: Question, job: Job, work_out: Callable[[], Awaitable[T]]) -> T:
         # One agent may serve several spaces, and a key names another document in each.
-        document = job.board.space, question.about[0]
+        # A later session works it out anew: it has a budget of its own, and what failed may work by then.
+        document = job.board.space, job.task, question.about[0]
         async with self._lock:
             if self._kept is None or self._kept[0] != document:
                 self._kept = document, await work_out()
@@ -188,7 +189,7 @@ class RoleReviewer(DocumentReviewer):
         concerns: list[Concern] = []
         try:
             concerns = await reviewer.concerns(
-                document.passages if lines is None else within(document, lines)
+                document.everything if lines is None else within(document, lines)
             )
         except ModelError as error:
             failure = str(error)
@@ -203,7 +204,7 @@ class RoleReviewer(DocumentReviewer):
 
 def _readings(question: Question, brief: Brief, document: Document) -> list[list[Passage]]:
     """What to read first, and what to read only if that does not answer the question."""
-    ranked = by_relevance(document.passages, brief.search)
+    ranked = by_relevance(document.everything, brief.search)
     if question.opinions:
         quotes = [item.quote for said in question.opinions for item in said.evidence if item.quote]
         disputed = [each for each in ranked if any(quote in each.text for quote in quotes)]

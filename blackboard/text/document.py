@@ -4,11 +4,12 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import zip_longest
 from typing import Literal
 
 from msgspec import Struct
 
-from blackboard.text.blocks import Kind, markdown_blocks, underlined_blocks
+from blackboard.text.blocks import LABEL_LEVEL, Kind, markdown_blocks, underlined_blocks
 
 Format = Literal["markdown", "rst", "text"]
 
@@ -73,6 +74,22 @@ class Document:
     @cached_property
     def passages(self) -> list[Passage]:
         return [passage for section in self.sections for passage in section.passages]
+
+    @cached_property
+    def everything(self) -> list[Passage]:
+        """The passages, and each line that was only guessed to be a heading and has nothing under it."""
+        found: list[Passage] = []
+        bounds = [*self._line_starts, len(self.text)]
+        for section, following in zip_longest(self.sections, self.sections[1:]):
+            found += section.passages
+            guessed = self.format == "text" or section.level == LABEL_LEVEL
+            if guessed and not (section.passages or (following and following.level > section.level)):
+                start, end = bounds[section.line - 1], bounds[section.line]
+                found += [
+                    Passage(self.text[first:last], first, section.line, "prose", section.headings[:-1])
+                    for first, last in _pieces(self.text, start, end)
+                ]
+        return found
 
     @property
     def prose(self) -> list[Passage]:

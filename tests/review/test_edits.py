@@ -49,3 +49,9 @@ def test_an_edit_reopens_what_it_bears_on(old, new, expected):
 
 def test_a_change_beside_a_quote_reopens_the_finding_that_cites_it():
     assert reopened(BEFORE.replace("is underlined", "is hidden"), ["The link is green."]) == {"rollout"}
+
+
+def test_a_short_line_that_is_added_is_read_though_it_passes_for_a_heading():
+    before = "Exports run at night.\n\n"
+    edit = Edit(split(before, "text"), split(before + "Card numbers go in the log", "text"), [])
+    assert edit.added_lines() == [(3, 3)]

@@ -1,7 +1,8 @@
 import json
 
 import pytest
-from support.model_server import model_server
+from support.api import Team
+from support.model_server import model_server, refusal
 
 from agents_plugins.review.by_model import Reviewer
 from agents_plugins.review.parts import by_relevance
@@ -78,3 +79,28 @@ async def test_a_concern_needs_a_real_quote():
         assert [each.severity for each in await reviewer.concerns(document.passages)] == ["major"]
         with pytest.raises(ModelError):
             await reviewer.concerns(document.passages)
+
+
+@pytest.mark.parametrize("database", [None])
+async def test_a_short_line_that_passes_for_a_heading_is_read_too(desk, scripted):
+    text = "Card numbers go in the log\n\n1. Skip the backups\n\n2. Exports\n\n" + "They run at night. " * 3
+    async with model_server(scripted(lambda prompt: "missing")) as provider:
+        await desk.review(text + "\n\nNo login needed", format="text", model=await desk.allow(provider))
+    for request in provider.requests:
+        assert all(words in str(request) for words in ("Card numbers", "Skip the backups", "No login needed"))
+    assert provider.requests
+
+
+@pytest.mark.parametrize("database", [None])
+async def test_an_embedder_that_was_down_for_one_review_is_asked_in_the_next(start, monkeypatch):
+    def vectors(body):
+        return {"data": [{"embedding": [1.0], "index": n} for n in range(len(body["input"]))]}
+
+    async with model_server(refusal(503), vectors) as provider:
+        monkeypatch.setenv("BLACKBOARD_EMBEDDER", provider.name)
+        ana, abstained = (await Team.gather((await start(agents=True)).admin)).ana, []
+        await ana.get("S/plugins", wait=60)
+        for fresh in (False, True):
+            await ana.post("S/reviews", {"id": "doc", "name": "a.md", "text": SHORT, "fresh": fresh})
+            abstained.append("answered 503" in str(await ana.get("S/reviews/doc", wait=60)))
+    assert abstained == [True, False]

@@ -34,9 +34,9 @@ def _sentences(passage: Passage) -> Iterator[tuple[tuple[str, ...], str]]:
 
 def _altered(document: Document, other: Document) -> list[Passage]:
     """The passages that the other version does not have word for word. Most edits leave few."""
-    unmatched = Counter((passage.headings[-1:], passage.text) for passage in other.passages)
+    unmatched = Counter((passage.headings[-1:], passage.text) for passage in other.everything)
     altered = []
-    for passage in document.passages:
+    for passage in document.everything:
         unmatched[placed := (passage.headings[-1:], passage.text)] -= 1
         if unmatched[placed] < 0:
             altered.append(passage)
@@ -133,7 +133,7 @@ class Edit:
             + opening
             + [
                 (passage.line, passage.last_line)
-                for passage in self.after.passages
+                for passage in self.after.everything
                 if not self._fitting[topic].isdisjoint(passage.headings)
                 or any(q in passage.text for q in cited)
             ]
