@@ -44,12 +44,11 @@ async def end_process(process: Process) -> None:
             process.kill()
         else:
             os.killpg(process.pid, signal.SIGKILL)
-    try:
+    # asyncio waits for its pipes too, which a daemon that it started may hold for ever.
+    with suppress(TimeoutError):
         async with asyncio.timeout(_DYING_SECONDS):
             await process.wait()
-    except TimeoutError:
-        # asyncio waits for its pipes too, which a daemon that it started may hold for ever.
-        process._transport.close()  # type: ignore[attr-defined]
+    process._transport.close()  # type: ignore[attr-defined]
 
 
 class Supervised:
@@ -129,7 +128,10 @@ class Supervised:
                     if isinstance(news, pipe.Loaded | pipe.Pulse):
                         limit.reschedule(asyncio.get_running_loop().time() + self._patience)
                     self._hear(news)
-                code = await process.wait()
+                # Its `wait` would wait for the pipes too, which a daemon that it started may hold.
+                while (code := process.returncode) is None:
+                    await asyncio.sleep(0.01)
+            await asyncio.wait([logging_output], timeout=_DYING_SECONDS)
             how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
             return f"Its worker {how}" + (f" during {min(self._jobs)}." if self._jobs else ".")
         except TimeoutError:

@@ -35,6 +35,10 @@ class Worker(Observer):
         self._to_supervisor = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
+        if sys.platform != "win32":
+            # The end of this pipe is what tells of a crash, so no fork may keep it open.
+            news = self._to_supervisor.fileno()
+            os.register_at_fork(after_in_child=lambda: os.dup2(0, news, inheritable=False))
         self._patience = patience
         self._sending = threading.Lock()
         self._turned = time.monotonic()

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from itertools import repeat
 from types import SimpleNamespace
 
 import pytest
@@ -16,6 +17,7 @@ from blackboard.access.hosting import Plugin, Report
 from blackboard.agents import Agent, hooks, run_agent
 from blackboard.agents.command import CommandAgent
 from blackboard.agents.personal import PersonalDispatcher
+from blackboard.agents.supervision import Supervised
 from blackboard.board.board import too_many_at_once
 from blackboard.client import AsyncClient, Held, Problem, decode
 from blackboard.client.holding import holding
@@ -133,3 +135,36 @@ async def test_a_result_that_is_not_json_fails_its_step_and_not_the_agent(server
     assert await state(team.ana, task, wait=60) == "COMPLETED"
     working.cancel()
     await asyncio.wait([working])
+
+
+@pytest.mark.parametrize("database", [None])
+async def test_a_watch_that_is_put_off_goes_on(server, team):
+    async with AsyncClient(server.url, team.ana.token, space="team", retry_for=0) as client:
+        pages = client.watch_pages("news")
+        await anext(pages)
+        refused = refuse_once(server, "events.watch")
+        await client.put("news", 1)
+        assert [event.key for event in (await anext(pages)).events] == ["news"] and refused
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It needs sessions.")
+async def test_a_crash_is_noticed_though_a_daemon_holds_the_workers_pipes(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("blackboard.agents.supervision.pauses", lambda *_: repeat(10**9))
+    told = tmp_path / "pid"
+    source = f"""
+        if not (daemon := os.fork()):
+            time.sleep(300)
+            os._exit(0)
+        os.setpgid(daemon, daemon)
+        with open({str(told)!r}, "w") as file:
+            file.write(str(daemon))
+        os._exit(7)
+    """
+    site.install("crashing", source)
+    supervised = Supervised(Plugin(name="crashing", version="1"), "", 10**9, lambda: None)
+    try:
+        await eventually(lambda: supervised.plugin.state == "failed" or skip_timers(1))
+        assert "exited with status 7" in supervised.plugin.reason
+    finally:
+        await supervised.stop()
+        os.kill(int(told.read_text()), signal.SIGKILL)
