@@ -37,6 +37,8 @@ class _Said(Struct):
 class _Answer(Struct):
     model: str
     message: _Said
+    done: bool = True
+    """False, with a 200, when it stops a model that repeats itself."""
     done_reason: str = "stop"
     prompt_eval_count: int = 0
     eval_count: int = 0
@@ -85,7 +87,7 @@ class Ollama(Adapter):
                 ToolCall(f"call_{number}", call.function.name, call.function.arguments or {})
                 for number, call in enumerate(answer.message.tool_calls)
             ),
-            stop="cut_off" if answer.done_reason == "length" else "done",
+            stop="cut_off" if answer.done_reason == "length" or not answer.done else "done",
             usage=Usage(answer.prompt_eval_count, answer.eval_count),
         )
 

@@ -216,3 +216,10 @@ async def test_calls_that_share_an_id_each_get_their_own_result():
         reply = await (await open_model(provider.name)).act("Time?", [CLOCK])
     results = {call.id: str(number) for number, call in enumerate(reply.calls)}
     assert [message.text for message in reply.with_results(results)[-2:]] == ["0", "1"]
+
+
+async def test_a_reply_that_ollama_broke_off_is_not_taken_for_a_whole_one():
+    said = {"model": "m", "message": {"content": "The answer is"}, "done": False}
+    async with model_server(said, pages={"/api/show": {}}) as provider:
+        with pytest.raises(ModelError, match="cut off"):
+            await (await hasty(f"ollama:m@{provider.url}")).respond("Hello")
