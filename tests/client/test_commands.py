@@ -110,8 +110,9 @@ async def test_take_finishes_a_tuple_only_if_its_command_succeeds(team):
 
 async def test_a_taker_that_is_told_to_stop_ends_its_command_and_gives_the_tuple_back(team):
     await team.ana.post("S/tuples", {"value": {"kind": "job"}})
-    stop_taker = "import os, signal, time; input(); os.kill(os.getppid(), signal.SIGTERM); time.sleep(1000)"
-    # The command holds the output pipe, so this returns only once it has ended.
-    code, _, _ = await command("take", "{}", "--", sys.executable, "-c", stop_taker, **as_person(team.ana))
+    stop_taker = "read tuple; sleep 150 && echo Still at work & kill $PPID; wait"
+    # All that the command started holds the output pipe, so this returns only once that has ended.
+    code, out, _ = await command("take", "{}", "--", "sh", "-c", stop_taker, **as_person(team.ana))
+    assert out == ""
     assert code == 130
     assert (await team.ana.post("S/tuples/read", {"template": {}}))["value"] == {"kind": "job"}

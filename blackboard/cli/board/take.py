@@ -14,14 +14,17 @@ from blackboard.client import AsyncClient, Held, Problem, decode
 
 
 async def _run_on(held: Held, command: tuple[str, ...]) -> None:
-    process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE)
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=asyncio.subprocess.PIPE, start_new_session=True
+    )
     try:
         await process.communicate(bytes(held.json) + b"\n")
     finally:
         # The tuple is about to go back, and two must not work on it.
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
+        if process.returncode != 0:
+            from blackboard.agents.supervision import end_process
+
+            await end_process(process)
     if process.returncode:
         raise Problem(422, "command_failed", f"{command[0]} exited with status {process.returncode}.")
 
