@@ -1,6 +1,14 @@
 """Answers as a person types them, at a terminal or in chat."""
 
+import math
 from collections.abc import Sequence
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
 
 
 def as_answer(typed: str, options: Sequence[str]) -> str | float:
@@ -8,12 +16,8 @@ def as_answer(typed: str, options: Sequence[str]) -> str | float:
     if typed in options:
         return typed
     if not options:
-        try:
-            number = float(typed)
-        except ValueError:
-            number = float("nan")
-        if abs(number) < float("inf"):
-            return number
+        if _is_number(typed):
+            return float(typed)
         raise ValueError("The answer must be a number, such as 12.5.")
     alike = [option for option in options if option.casefold() == typed.casefold()]
     if len(alike) == 1:
@@ -25,7 +29,7 @@ def as_answer(typed: str, options: Sequence[str]) -> str | float:
 
 def has_places(options: Sequence[str]) -> bool:
     """Options that are numbers themselves are not numbered, or 2 could mean either."""
-    return not any(option.isdecimal() for option in options)
+    return not any(map(_is_number, options))
 
 
 def menu(options: Sequence[str]) -> str:

@@ -54,9 +54,9 @@ def relay(tool: ChatTool, session: aiohttp.ClientSession, url: str, secret: str)
         headers = signed_headers(secret, command.id.encode().hex(), body, time.time())
         try:
             async with session.post(url, data=body, headers=headers, allow_redirects=False) as response:
-                answer = await response.json(content_type=None)
-            text = answer.get("text") or f"Blackboard refused the relay: {answer.get('detail')}"
-        except (aiohttp.ClientError, TimeoutError, ValueError):
+                answer = msgspec.json.decode(await response.read(), type=dict[str, object])
+            text = str(answer.get("text") or f"Blackboard refused the relay: {answer.get('detail')}")
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
             text = "Blackboard does not answer. Try again in a while."
         return web.json_response(tool.reply(text))
 

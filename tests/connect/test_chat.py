@@ -3,12 +3,19 @@ import hmac
 import re
 import sys
 import time
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from support.api import Api
 from support.manual import documented, entry_points
+from support.model_server import model_server
 from support.servers import clean_environment, command
+
+from blackboard.connect.chat_plugins import ChatCommand, relay
+from blackboard.connect.signatures import new_secret
 
 SECRET = "a-signing-secret-for-tests"
 
@@ -130,13 +137,13 @@ async def test_the_manuals_plugin_adds_a_chat_tool(team, tmp_path):
         "chat", "add", "mm", "--plugin", "--url", team.admin.url, "--token", team.admin.token
     )
     secret, *_, url = out.removeprefix("BLACKBOARD_CHAT_SECRET=").split()
-    relay = await asyncio.create_subprocess_exec(
+    relaying = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "blackboard", "chat", "relay", "mattermost", url, "--port", "0"),
         stdout=asyncio.subprocess.PIPE,
         env=clean_environment(BLACKBOARD_CHAT_SECRET=secret, MATTERMOST_TOKEN="t", PYTHONPATH=str(tmp_path)),
     )
     try:
-        tool = Api(team.ana.session, (await relay.stdout.readline()).split()[-1].decode(), None)
+        tool = Api(team.ana.session, (await relaying.stdout.readline()).split()[-1].decode(), None)
 
         def say(text, token="t"):
             form = {"token": token, "user_id": "u", "trigger_id": text, "text": text}
@@ -146,8 +153,18 @@ async def test_the_manuals_plugin_adds_a_chat_tool(team, tmp_path):
         assert (await say("goal Forged", "wrong")).status == 401
         assert "Submitted" in (await say("goal team: Plan it")).json["text"]
     finally:
-        relay.terminate()
-        await relay.wait()
+        relaying.terminate()
+        await relaying.wait()
     assert [(task["goal"], task["owner"]) for task in (await team.bo.get("S/tasks"))["tasks"]] == [
         ("Plan it", "bo")
     ]
+
+
+async def test_a_relay_says_so_when_a_proxy_answers_for_the_server(http):
+    tool = SimpleNamespace(read=lambda *_: ChatCommand("1", "u", "inbox"), reply=str)
+    async with (
+        model_server(lambda _: web.Response(status=502)) as proxy,
+        TestServer(relay(tool, http, proxy.url, new_secret()), host="127.0.0.1") as relaying,
+        http.post(relaying.make_url("/")) as response,
+    ):
+        assert "does not answer" in await response.text()

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
 
 from blackboard.cli.sessions.inbox_text import wrapped
 from blackboard.cli.shared.printing import Json, say
@@ -88,8 +87,7 @@ async def take_part(client: AsyncClient, id: str, me: str, *, interactive: bool,
             await ask(client, id)
         if me in session["awaited"]:
             # The stage may have run out of time while they typed.
-            with suppress(Problem):
-                await client.request("POST", f"{path}/done", {"stage": stage})
+            await _contribute(client, "POST", f"{path}/done", {"stage": stage})
         elif hurry and (await client.request("GET", path))["state"] == stage:
             await client.request("POST", f"{path}/proceed", {})
         cursor = await _follow(client, id, stage, me, cursor)

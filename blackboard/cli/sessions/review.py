@@ -123,6 +123,8 @@ async def _review(flags: Flags, body: dict[str, Any]) -> str:
         for name in plugins["not_ready"]:
             say(f"The plugin {name} takes no part. `blackboard plugins list` says why.", err=True)
         started = await client.request("POST", client.path("reviews"), body | {"id": id})
+        # Should this command have to take over from its server, the rulings given by then must stand.
+        body["fresh"] = False
         if flags.invite and started["asked"]:
             print_invitations(flags.invite, started["session"], flags.space or id, started["public_url"])
         report = await follow(client, id, wait_for_people=interactive)
