@@ -1,9 +1,9 @@
 """One failure, of whatever kind, ends nothing for the rest of the server's life."""
 
 import asyncio
-from contextlib import suppress
 
 import pytest
+from support.databases import OwnPostgres, needs
 from support.interleaving import in_one_commit
 from support.servers import Server, eventually
 
@@ -116,24 +116,23 @@ async def test_the_tools_load_at_the_next_call_if_they_could_not(server, team):
     assert statuses == [500, 200]
 
 
+@needs("initdb")
 async def test_a_node_reconnects_though_its_certificates_were_missing_for_a_moment(
-    http, tmp_path, postgres, monkeypatch, caplog
+    http, tmp_path, monkeypatch, caplog
 ):
-    server = await Server(http, tmp_path, postgres).start()
-    try:
-        listening = "FROM pg_stat_activity WHERE datname = current_database() AND query ~ '^(LISTEN|SELECT$)'"
-        store = server.node.board.store
-        await eventually(lambda: store.scan(f"SELECT 1 {listening} AND state = 'idle'"))
-        with monkeypatch.context() as meanwhile:
-            meanwhile.setenv("PGSSLMODE", "verify-full")
-            meanwhile.setenv("HOME", str(tmp_path))
-            with suppress(StoreUnavailable):
-                await store.scan(f"SELECT pg_terminate_backend(pid) {listening} AND pid <> pg_backend_pid()")
-            await eventually(lambda: "root certificate" in caplog.text)
+    async with OwnPostgres() as postgres:
+        server = await Server(http, tmp_path, postgres.url).start()
+        try:
+            await postgres.stop("fast")
+            with monkeypatch.context() as meanwhile:
+                meanwhile.setenv("PGSSLMODE", "verify-full")
+                meanwhile.setenv("HOME", str(tmp_path))
+                await eventually(lambda: "root certificate" in caplog.text)
+            await postgres.start()
 
-        async def ready():
-            return (await server.admin.call("GET", "/v1/me")).status == 200
+            async def ready():
+                return (await server.admin.call("GET", "/v1/me")).status == 200
 
-        await eventually(ready)
-    finally:
-        await server.stop()
+            await eventually(ready)
+        finally:
+            await server.stop()
