@@ -5,7 +5,6 @@ import getpass
 import grp
 import os
 import re
-import socket
 import ssl
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import aiohttp
 import pytest
 from support.api import Api, Team, escaped
 from support.databases import needs, run
+from support.ports import free_port
 from support.servers import ADMIN_TOKEN, eventually
 
 from blackboard.settings import Settings
@@ -36,8 +36,7 @@ async def front(tmp_path):
     started = []
 
     async def front(*nodes):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         site = SITE.replace("listen 443", f"listen 127.0.0.1:{port}").replace(
             "/etc/ssl/blackboard", str(tmp_path)
         )

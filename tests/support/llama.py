@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import time
 import urllib.request
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from platformdirs import user_cache_path
+from support.ports import free_port
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -83,9 +83,7 @@ def _convert(folder, path):
 def llama_server(context=2048):
     """Yields the server's URL, or skips the test."""
     program = shutil.which("llama-server") or pytest.skip("llama-server is not on PATH")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     options = f"--host 127.0.0.1 --port {port} -c {context} -np 1 -t 1 --temp 0 --jinja --alias smol"
     command = [program, "-m", small_gguf(), *options.split()]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from aiohttp import web
+from support.ports import free_port
 from support.servers import eventually
 
 QUICK = {"delivery_retry_seconds": 0.01, "delivery_longest_pause": 0.05, "notice_seconds": 0.01}
@@ -26,7 +27,7 @@ class Receiver:
     def __init__(self):
         self.requests = []
         self.answer = lambda body: web.Response()
-        self.port = 0
+        self.port = free_port()
         self._runner = None
 
     @property
@@ -47,7 +48,6 @@ class Receiver:
         self._runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
-        self.port = self._runner.addresses[0][1]
 
     async def stop(self):
         if self._runner:

@@ -8,14 +8,7 @@ from contextlib import contextmanager, suppress
 from urllib.request import Request, urlopen
 
 import pytest
-
-
-def _free_ports(count):
-    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [listener.getsockname()[1] for listener in listeners]
-    for listener in listeners:
-        listener.close()
-    return ports
+from support.ports import free_port
 
 
 @contextmanager
@@ -24,7 +17,7 @@ def s3_server(folder):
     if not shutil.which("weed"):
         pytest.skip("needs SeaweedFS (weed) on PATH")
     roles = [f"{role}.port{kind}" for role in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
-    ports = dict(zip(roles, _free_ports(len(roles)), strict=True))
+    ports = {role: free_port() for role in roles}
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
     keys = {"AWS_ACCESS_KEY_ID": "example", "AWS_SECRET_ACCESS_KEY": "example-secret"}
     folder.mkdir()

@@ -8,6 +8,7 @@ import time
 from contextlib import AsyncExitStack
 
 from support.api import Api
+from support.ports import free_port
 
 from blackboard.arbiter import Layer
 from blackboard.server.node import Options
@@ -53,7 +54,7 @@ class Server:
         self.options = Options(
             data=data,
             database=database,
-            port=0,
+            port=free_port(),
             rules=Layer("rules.yaml", rules) if rules else None,
             agents=agents,
             admin_token=ADMIN_TOKEN,
@@ -68,7 +69,6 @@ class Server:
         self.node = await self._stack.enter_async_context(running(self.options))
         self._clock = self.node.board._clock.now = MovableClock(self.node.board._clock.now)
         self.url = self.node.url
-        self.options.port = int(self.url.rpartition(":")[2])
         self.admin = Api(self._session, self.url, ADMIN_TOKEN)
         return self
 
@@ -121,7 +121,7 @@ class ServerProcess:
     """``blackboard serve`` as a user runs it."""
 
     def __init__(self, session, data, database=None, *arguments, agents=False, **variables):
-        self.data, self.port, self.process = data, 0, None
+        self.data, self.port, self.process = data, free_port(), None
         self.arguments = [*map(str, arguments), *([] if agents else ["--no-agents"])]
         self.arguments += ["--database", database] if database else []
         self._session, self._variables = session, variables
@@ -145,7 +145,6 @@ class ServerProcess:
         line = (await self.process.stdout.readline()).decode()
         assert "serving on" in line, line
         self.url = line.split()[-1]
-        self.port = int(self.url.rpartition(":")[2])
         self.admin = Api(self._session, self.url, ADMIN_TOKEN)
         return self
 
