@@ -15,6 +15,7 @@ from msgspec import Meta, Struct
 from blackboard.access.spaces import not_a_member
 from blackboard.board import Caller, Entry, Event, Origin, Transaction, Watch, as_entry
 from blackboard.board.board import Work
+from blackboard.board.view import in_turns
 from blackboard.board.watches import EVERY_SPACE
 from blackboard.errors import Problem
 from blackboard.server.repeats import Once
@@ -93,7 +94,7 @@ class Call:
         return await work(tx)
 
     async def show(self, events: Iterable[Event]) -> list[Entry]:
-        return [as_entry(event) for event in await self.hand_over(events)]
+        return [as_entry(event) async for event in in_turns(await self.hand_over(events))]
 
     def encoded(self, events: Iterable[Event]) -> list[Entry]:
         """Events that were handed over, ready for an answer that is only ever sent as JSON."""

@@ -1,5 +1,6 @@
 """What the server says about itself."""
 
+import asyncio
 from functools import cache
 
 import msgspec
@@ -41,4 +42,4 @@ def _document() -> Raw:
 @feature.operation("GET /openapi.json", "service.openapi", who=Who.PUBLIC)
 async def openapi(call: Call) -> Raw:
     """Describe every operation."""
-    return _document()
+    return await asyncio.to_thread(_document)
