@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from blackboard.access.people import all_agents, all_people
 from blackboard.access.spaces import Space, space_key
-from blackboard.board import SYSTEM, Event, Transaction, View
+from blackboard.board import SYSTEM, Board, Event, Transaction, View
 from blackboard.board.history import audit
 from blackboard.board.history.audit import Filters, Record
 from blackboard.board.history.erasing import UNSETTLED, Eraser, Erasure
@@ -28,6 +28,7 @@ from blackboard.sessions.grounding.evidence import forget_texts
 from blackboard.sessions.panels.questions import QUESTIONS
 from blackboard.sessions.review.reviews import REVIEWS
 from blackboard.sessions.session import SESSIONS
+from blackboard.store import KeyRange
 from blackboard.tasks.records import TASKS
 
 feature = Feature("Audit")
@@ -132,13 +133,14 @@ async def _space_names(view: View) -> list[str]:
     return [value_of(event, Space).name async for event in view.entries(SYSTEM, space_key(""))]
 
 
-async def _ids_holding(view: View, text: str) -> set[str]:
+async def _ids_holding(board: Board, text: str) -> set[str]:
     """Of the ids that callers choose, and by which the server's own entries point to each other."""
+    spaces = await _space_names(board)
     return {
         id
-        for space in await _space_names(view)
         for prefix in (QUESTIONS, SESSIONS, REVIEWS, TASKS)
-        async for event in view.entries(space, prefix)
+        for space in await board.store.spaces_with(spaces, KeyRange.under(prefix))
+        async for event in board.entries(space, prefix)
         for id in event.key.split("/")
         if text in id
     }
